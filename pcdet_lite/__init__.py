@@ -1,0 +1,1 @@
+"""Train 3DSSD, CenterPoint and KPConv on your own lidar data."""

@@ -1,0 +1,50 @@
+"""What a dataset must provide: it lists frames and reads them."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from pcdet_lite.structures import Boxes, Scene
+
+
+class Dataset(ABC):
+    """Frames named by id. Only `frames`, `read` and `files` are required.
+
+    A constructor's arguments are keys under `data`. One named `cache_dir` receives the cache folder.
+    """
+
+    point_classes: Sequence[str] = ()
+    """The names that `Scene.point_labels` index."""
+
+    @abstractmethod
+    def frames(self) -> Sequence[str]:
+        """Every frame id, in the order of recording where there is one."""
+
+    @abstractmethod
+    def read(self, frame: str) -> Scene:
+        """The frame as its files hold it, with the files' own class names."""
+
+    @abstractmethod
+    def files(self, frames: Sequence[str]) -> Sequence[Path]:
+        """The files that these frames are read from. What is cached about the frames expires when one changes."""
+
+    def splits(self) -> Mapping[str, Sequence[str]]:
+        """The dataset's own choice of `train`, `val` and `test` frames. Any may be missing."""
+        return {}
+
+    def sequence(self, frame: str) -> str | None:
+        """The recording that a frame belongs to. `data.splits` can name it, and a hold-out never divides it."""
+        return None
+
+    def boxes(self, frame: str) -> Boxes | None:
+        """`read(frame).boxes`. Override it where the labels can be read without the points."""
+        return self.read(frame).boxes
+
+    def ground_plane(self, frame: str) -> Sequence[float] | None:
+        """`a, b, c` of the road, `z = a·x + b·y + c`, where the dataset has it. Pasted objects stand on it."""
+        return None
+
+    def reference(self, frame: str) -> Any:
+        """What the dataset's benchmark needs to score this frame and to write its submission."""
+        return None

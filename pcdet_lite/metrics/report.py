@@ -1,0 +1,40 @@
+"""What every scorer returns, and what a public benchmark provides."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Protocol
+
+import numpy as np
+
+from pcdet_lite.structures import Detections
+
+
+@dataclass(frozen=True)
+class Table:
+    title: str
+    columns: Sequence[str]
+    rows: Sequence[Sequence[str | int | float]]
+
+
+@dataclass(frozen=True)
+class Report:
+    scores: dict[str, float] = field(default_factory=dict)  # flat keys; percent, or an error in its unit
+    tables: list[Table] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)  # sentences that explain a surprising score
+    curves: dict[str, np.ndarray] = field(default_factory=dict)  # class -> [K, 2] recall, precision
+
+    def __or__(self, other: Report) -> Report:
+        return Report(
+            self.scores | other.scores, self.tables + other.tables, self.notes + other.notes, self.curves | other.curves
+        )
+
+
+class DetectionBenchmark(Protocol):
+    """A public benchmark's protocol. A reference is what its dataset's `reference(frame)` returns."""
+
+    def score(self, references: Sequence[Any], found: Sequence[Detections]) -> Report: ...
+
+    def write_submission(self, references: Sequence[Any], found: Sequence[Detections], folder: Path) -> None: ...

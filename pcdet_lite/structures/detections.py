@@ -1,0 +1,34 @@
+"""What a detector returns."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+
+@dataclass(frozen=True)
+class Detections:
+    """The objects found in one cloud, best first."""
+
+    boxes: np.ndarray  # [M, 7] float64: x y z l w h yaw
+    scores: np.ndarray  # [M]
+    labels: np.ndarray  # [M] int64 indices into `classes`
+    classes: tuple[str, ...]
+    velocity: np.ndarray | None = None  # [M, 2] m/s, from a model that predicts it
+
+    @classmethod
+    def empty(cls, classes: tuple[str, ...]) -> Detections:
+        return cls(np.zeros((0, 7)), np.zeros(0, np.float32), np.zeros(0, np.int64), classes)
+
+    @property
+    def names(self) -> list[str]:
+        """The class name of each box."""
+        return [self.classes[label] for label in self.labels]
+
+    def __len__(self) -> int:
+        return len(self.boxes)
+
+    def __getitem__(self, rows: np.ndarray | slice) -> Detections:
+        velocity = None if self.velocity is None else self.velocity[rows]
+        return replace(self, boxes=self.boxes[rows], scores=self.scores[rows], labels=self.labels[rows], velocity=velocity)

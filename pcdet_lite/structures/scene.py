@@ -1,0 +1,79 @@
+"""What a dataset reads: one cloud and its labels, in NumPy."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+UNLABELLED = -1
+
+
+@dataclass(frozen=True)
+class Boxes:
+    """Labelled objects. A box is `x y z l w h yaw`: gravity centre, `l` along the heading, yaw from +x towards +y."""
+
+    geometry: np.ndarray  # [M, 7] float64
+    names: np.ndarray  # [M] str
+    ignore: np.ndarray  # [M] bool: neither an object nor background
+    velocity: np.ndarray  # [M, 2] float64, m/s; NaN where unknown
+
+    @classmethod
+    def of(
+        cls,
+        geometry: ArrayLike = (),
+        names: ArrayLike = (),
+        ignore: ArrayLike | None = None,
+        velocity: ArrayLike | None = None,
+    ) -> Boxes:
+        """Build from lists or arrays. With no argument: a frame that is labelled and holds nothing."""
+        rows = np.asarray(geometry, np.float64).reshape(-1, 7)
+        return cls(
+            rows,
+            np.asarray(names, str).reshape(len(rows)),
+            np.zeros(len(rows), bool) if ignore is None else np.asarray(ignore, bool),
+            np.full((len(rows), 2), np.nan) if velocity is None else np.asarray(velocity, np.float64).reshape(-1, 2),
+        )
+
+    @classmethod
+    def concatenate(cls, parts: Sequence[Boxes]) -> Boxes:
+        parts = parts or [cls.of()]
+        return cls(
+            np.concatenate([part.geometry for part in parts]),
+            np.concatenate([part.names for part in parts]),
+            np.concatenate([part.ignore for part in parts]),
+            np.concatenate([part.velocity for part in parts]),
+        )
+
+    def __len__(self) -> int:
+        return len(self.geometry)
+
+    def __getitem__(self, rows: np.ndarray | slice) -> Boxes:
+        return Boxes(self.geometry[rows], self.names[rows], self.ignore[rows], self.velocity[rows])
+
+
+@dataclass(frozen=True)
+class Scene:
+    """One cloud with z up. `origin + xyz` is in the coordinates of the file; so is `origin +` a box's centre."""
+
+    frame_id: str
+    xyz: np.ndarray  # [N, 3] float32, or float64 until map coordinates are recentred
+    features: dict[str, np.ndarray] = field(default_factory=dict)  # named columns, each [N]
+    boxes: Boxes | None = None  # None: not labelled, which differs from holding no object
+    point_labels: np.ndarray | None = None  # [N] integer class indices, or UNLABELLED
+    origin: np.ndarray = field(default_factory=lambda: np.zeros(3))  # [3] float64
+
+    def __len__(self) -> int:
+        return len(self.xyz)
+
+    def take(self, points: np.ndarray) -> Scene:
+        """The scene with only these points, given as indices or as a mask."""
+        rows = np.flatnonzero(points) if points.dtype == bool else points
+        return replace(
+            self,
+            xyz=self.xyz.take(rows, axis=0),
+            features={name: column.take(rows) for name, column in self.features.items()},
+            point_labels=None if self.point_labels is None else self.point_labels.take(rows),
+        )
