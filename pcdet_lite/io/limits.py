@@ -1,0 +1,31 @@
+"""How much one file may hold."""
+
+from pathlib import Path
+
+from pcdet_lite.structures import UserError
+
+MAX_POINTS = 500_000_000
+MAX_BOXES = 100_000
+
+
+def check_point_count(path: Path, count: int) -> None:
+    if count > MAX_POINTS:
+        raise UserError(f"{path} has {count:,} points, and the limit is {MAX_POINTS:,} a file. Split it into tiles.")
+
+
+def check_box_count(path: Path, count: int) -> None:
+    if count > MAX_BOXES:
+        raise UserError(
+            f"{path} has more than {MAX_BOXES:,} boxes, the limit for a frame. "
+            "If it is a label file, split the scan and its labels into tiles."
+        )
+
+
+def check_claim(path: Path, count: int, room: int) -> None:
+    """Refuse a header that announces `count` points in a file with room for fewer, before they are allocated."""
+    if not 0 <= count <= room:
+        raise UserError(
+            f"The header of {path} announces {count:,} points, but the file holds at most {max(room, 0):,}. "
+            "It is cut short or damaged. Copy or export it again."
+        )
+    check_point_count(path, count)
