@@ -1,0 +1,89 @@
+"""The KITTI object benchmark (Geiger, Lenz and Urtasun, 2012), read in place."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from pcdet_lite.data.datasets.base import Dataset
+from pcdet_lite.io.binary import read_rows
+from pcdet_lite.io.frame_list import read_frame_list
+from pcdet_lite.io.kitti_camera import USUAL_IMAGE_SIZE, KittiFrame, read_calibration, read_image_size, read_plane
+from pcdet_lite.io.kitti_objects import KittiObjects, read_objects
+from pcdet_lite.structures import Boxes, Scene, UserError
+
+SUFFIXES = {"velodyne": ".bin", "label_2": ".txt", "calib": ".txt", "image_2": ".png", "planes": ".txt"}
+TESTING = "testing/"
+
+
+class Kitti(Dataset):
+    """Scans cut to the camera's view, where the labels are. Frame ids are `000001` and `testing/000001`."""
+
+    def __init__(self, root: str | Path) -> None:
+        root = Path(root).absolute()
+        if not root.is_dir():
+            raise UserError(f"There is no folder {root}. Set data.root to the folder that holds KITTI's training/.")
+        self._root = root.parent if root.name in ("training", "testing") and _stems(root) else root
+        self._training = _stems(self._root / "training")
+        self._testing = [TESTING + stem for stem in _stems(self._root / "testing")]
+        if not self._training and not self._testing:
+            below = sorted(path.parent for path in root.glob("*/training") if _stems(path))
+            raise UserError(
+                f"{root} holds neither training/velodyne/*.bin nor training/label_2/*.txt. Set data.root to "
+                + (f"{below[0]}." if below else "the folder that holds KITTI's training/, or use data=folder.")
+            )
+
+    def frames(self) -> Sequence[str]:
+        return self._training + self._testing
+
+    def splits(self) -> Mapping[str, Sequence[str]]:
+        lists = {name: self._root / "ImageSets" / f"{name}.txt" for name in ("train", "val", "test")}
+        listed = {name: read_frame_list(path) for name, path in lists.items() if path.is_file()}
+        splits = {}
+        if self._training:
+            val = listed.get("val", [])
+            splits = {"train": listed.get("train", sorted(set(self._training) - set(val))), "val": val}
+        if self._testing:
+            splits["test"] = [TESTING + stem for stem in listed["test"]] if "test" in listed else self._testing
+        return {name: frames for name, frames in splits.items() if frames}
+
+    def read(self, frame: str) -> Scene:
+        points = read_rows(self._path(frame, "velodyne"), 4)
+        calibration = read_calibration(self._path(frame, "calib"))
+        points = points.compress(calibration.in_view(points[:, :3], self._image_size(frame)), axis=0)
+        labels = self._labels(frame)
+        boxes = None if labels is None else calibration.lidar_boxes(labels)
+        return Scene(frame, points[:, :3].copy(), {"intensity": points[:, 3].copy()}, boxes)
+
+    def boxes(self, frame: str) -> Boxes | None:
+        labels = self._labels(frame)
+        return None if labels is None else read_calibration(self._path(frame, "calib")).lidar_boxes(labels)
+
+    def files(self, frames: Sequence[str]) -> Sequence[Path]:
+        return [path for frame in frames for kind in SUFFIXES if (path := self._path(frame, kind)).is_file()]
+
+    def ground_plane(self, frame: str) -> Sequence[float] | None:
+        path = self._path(frame, "planes")
+        return read_calibration(self._path(frame, "calib")).lidar_plane(read_plane(path)) if path.is_file() else None
+
+    def reference(self, frame: str) -> KittiFrame:
+        path = self._path(frame, "calib")
+        calibration = read_calibration(path) if path.is_file() else None
+        return KittiFrame(path.stem, self._labels(frame), calibration, self._image_size(frame))
+
+    def _labels(self, frame: str) -> KittiObjects | None:
+        path = self._path(frame, "label_2")
+        return read_objects(path) if path.parent.is_dir() else None
+
+    def _image_size(self, frame: str) -> tuple[int, int]:
+        path = self._path(frame, "image_2")
+        return read_image_size(path) if path.is_file() else USUAL_IMAGE_SIZE
+
+    def _path(self, frame: str, kind: str) -> Path:
+        part = "testing" if frame.startswith(TESTING) else "training"
+        return self._root.joinpath(part, kind, frame.removeprefix(TESTING) + SUFFIXES[kind])
+
+
+def _stems(part: Path) -> list[str]:
+    """The frames that have a scan or labels. Hidden files, which macOS leaves beside each copy, are no frames."""
+    return sorted(
+        {path.stem for kind in ("velodyne", "label_2") for path in (part / kind).glob(f"[!.]*{SUFFIXES[kind]}")}
+    )

@@ -1,0 +1,48 @@
+from dataclasses import replace
+
+import numpy as np
+from matplotlib.colors import to_rgb
+from PIL import Image
+
+from pcdet_lite.structures import Boxes, Detections, Scene
+from pcdet_lite.viz.boxes import CLASS_COLOURS, draw_boxes
+
+EXTENT = (-20, -10, -3, 20, 10, 3)
+EMPTY = Scene("empty", np.zeros((0, 3), np.float32))
+
+
+def picture(tmp_path, *args, **kwargs):
+    draw_boxes(tmp_path / "pictures/a.png", *args, **kwargs)
+    with Image.open(tmp_path / "pictures/a.png") as image:
+        return np.asarray(image.convert("RGB")) / 255
+
+
+def one_box(x, y, score=0.9, name="car"):
+    return Detections(np.array([[x, y, 0, 4, 2, 1.5, 0]]), np.array([score]), np.zeros(1, int), (name,))
+
+
+def test_a_box_is_drawn_in_its_place_unless_its_score_is_low(tmp_path):
+    def pixels(found):
+        image = picture(tmp_path, EMPTY, found, extent=EXTENT)
+        return np.argwhere(abs(image - to_rgb(CLASS_COLOURS[0])).max(axis=2) < 0.02) / image.shape[:2]
+
+    row, column = np.median(pixels(one_box(-10, -5)), axis=0)
+    assert 0.65 < row < 0.75
+    assert 0.25 < column < 0.4
+    assert len(pixels(one_box(-10, -5, score=0.2))) == 0
+
+
+def test_map_coordinates_change_only_the_numbers_on_the_axes(tmp_path):
+    xyz = np.random.default_rng(0).uniform(-10, 10, (500, 3)).astype(np.float32)
+    scene = Scene("a", xyz, boxes=Boxes.of([[0, 0, 0, 4, 2, 1, 1], [5, 5, 0, 4, 2, 1, 0]], ["a", "b"], [False, True]))
+    near = picture(tmp_path, scene, one_box(0, 0), extent=EXTENT)
+    far = picture(tmp_path, replace(scene, origin=np.array([4e5, 5e6, 300])), one_box(0, 0), extent=EXTENT)
+    changed = abs(near - far).max(axis=2) > 0.3
+    assert changed.any()
+    assert changed[:-80, 130:].mean() < 1e-3
+
+
+def test_odd_scenes_and_names_that_look_like_formulas_are_drawn(tmp_path):
+    blank = picture(tmp_path, EMPTY)
+    scene = Scene(r"$\nosuch{$", np.array([[1, 1, 1], [np.nan, 0, 0]], np.float32))
+    assert picture(tmp_path, scene, one_box(1, 1, name=r"_$\nosuch$")).std() > blank.std() > 0
