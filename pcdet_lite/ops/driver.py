@@ -1,0 +1,1 @@
+"""The calls into the CUDA driver."""

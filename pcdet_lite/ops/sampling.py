@@ -1,0 +1,48 @@
+"""Farthest point sampling."""
+
+import torch
+from torch import Tensor
+
+from pcdet_lite.ops.arguments import Array, Offsets, as_count, as_offsets, as_rows, cloud_of_rows, local_float32
+from pcdet_lite.ops.dispatch import kernel, on_any_device
+from pcdet_lite.ops.launch import launch, launch_over
+
+THREADS = 512  # kThreads in farthest_point_sample.cu
+
+
+@on_any_device
+def farthest_point_sample(
+    xyz: Array, count: int, *, offsets: Offsets | None = None, features: Array | None = None
+) -> Tensor:
+    """[B, count] indices: each cloud's first point, then always the point farthest from those chosen so far.
+
+    With `features` [N, C], distance is measured on xyz and the features together. Ties go to the lowest index.
+    No point is chosen twice, even among duplicates, and -1 follows once a cloud is used up.
+    """
+    xyz = as_rows("xyz", xyz, 3)
+    offsets = as_offsets("offsets", offsets, xyz)
+    points = local_float32(xyz, offsets, xyz, offsets)
+    if features is not None:
+        features = as_rows("features", features, beside=xyz)
+        if len(features) != len(xyz):
+            raise ValueError(f"features has {len(features)} rows, but xyz has {len(xyz)}.")
+        points = torch.cat([points, features.detach().float()], dim=1).contiguous()
+    samples = offsets.new_empty(len(offsets) - 1, as_count("count", count))
+    _sample(points, offsets, samples)
+    return samples
+
+
+@kernel("farthest_point_sample", writes=["samples"])
+def _sample(points: Tensor, offsets: Tensor, samples: Tensor) -> None:
+    (total, dims), (clouds, count) = points.shape, samples.shape
+    if total == 0:
+        samples.fill_(-1)
+        return
+    keys = cloud_of_rows(offsets, total)
+    low, high = points[:, :3].aminmax(dim=0)
+    launch_over(total, "farthest_point_sample.cu", "curve_keys", points, total, dims, low, high, keys)
+    order = keys.argsort()
+    columns = points.T.index_select(1, order)
+    distances = points.new_empty(total)
+    arguments = (points, columns, order, total, dims, offsets, count, distances, samples)
+    launch("farthest_point_sample.cu", "farthest_point_sample", clouds, THREADS, *arguments)
