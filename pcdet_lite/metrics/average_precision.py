@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from pcdet_lite import ops
-from pcdet_lite.metrics.matching import close_pairs, match_in_order, overlap_by
+from pcdet_lite.metrics.matching import close_pairs, match_in_order
 from pcdet_lite.metrics.report import Report, Table
 from pcdet_lite.structures import Boxes, Detections
 
@@ -28,7 +28,7 @@ def score_boxes(
     names = np.concatenate([np.array(part.classes, str)[part.labels] for part in detections])
     areas = np.concatenate([part.boxes[:, 3] * part.boxes[:, 4] for part in detections])
 
-    pairs = close_pairs([part.geometry for part in truth], [part.boxes for part in found], overlap_by(ops.box_iou_bev))
+    pairs = close_pairs([part.geometry for part in truth], [part.boxes for part in found], ops.box_iou_bev)
     both_areas = objects.geometry[pairs.truth, 3:5].prod(axis=1) + areas[pairs.found]
     shared_area = both_areas * pairs.value / (1 + pairs.value)
     excused = np.zeros(len(scores), bool)

@@ -7,7 +7,7 @@ import numpy as np
 
 from pcdet_lite import ops
 from pcdet_lite.io.kitti_objects import DONT_CARE, KittiObjects
-from pcdet_lite.metrics.matching import Pairs, close_pairs, match_in_order, overlap_by
+from pcdet_lite.metrics.matching import Pairs, close_pairs, match_in_order
 
 SLOTS = 41  # recalls 0, 1/40, ..., 1
 
@@ -41,8 +41,8 @@ class Comparison:
         truth_area, found_area = _area(self.labels)[touching.truth], _area(self.results)[touching.found]
         self._pairs = {
             "bbox": touching._replace(value=touching.value / (truth_area + found_area - touching.value)),
-            "bev": close_pairs(truth, found, overlap_by(ops.box_iou_bev)),
-            "3d": close_pairs(truth, found, overlap_by(ops.box_iou_3d)),
+            "bev": close_pairs(truth, found, ops.box_iou_bev),
+            "3d": close_pairs(truth, found, ops.box_iou_3d),
         }
         # The largest share of each detection's 2D box that one DontCare region covers.
         self._dont_care = np.zeros(len(self.results))

@@ -4,8 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
-import torch
-from torch import Tensor
+from numpy.typing import ArrayLike
 
 
 class Pairs(NamedTuple):
@@ -23,7 +22,7 @@ class Pairs(NamedTuple):
 def close_pairs(
     truth: Sequence[np.ndarray],
     found: Sequence[np.ndarray],
-    measure: Callable[[np.ndarray, np.ndarray], np.ndarray],
+    measure: Callable[[np.ndarray, np.ndarray], ArrayLike],
     close: Callable[[np.ndarray], np.ndarray] = lambda overlap: overlap > 0,
 ) -> Pairs:
     """The pairs within each frame whose `measure`, a `[truth, found]` matrix, is `close`."""
@@ -32,25 +31,12 @@ def close_pairs(
     truth_start = found_start = 0
     for frame, (a, b) in enumerate(zip(truth, found, strict=True)):
         if len(a) and len(b):
-            values = measure(a, b)
+            values = np.asarray(measure(a, b))
             rows, columns = close(values).nonzero()
             parts.append((np.full(len(rows), frame), rows + truth_start, columns + found_start, values[rows, columns]))
         truth_start += len(a)
         found_start += len(b)
     return Pairs(*map(np.concatenate, zip(*parts, strict=True)))
-
-
-def overlap_by(iou: Callable[[Tensor, Tensor], Tensor]) -> Callable[[np.ndarray, np.ndarray], np.ndarray]:
-    """A box IoU op as a measure for `close_pairs`."""
-
-    def measure(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-        # The kernels work in float32, which is too coarse for map coordinates.
-        boxes = np.concatenate([a, b])
-        boxes[:, :3] -= a[0, :3]
-        single = torch.from_numpy(boxes.astype(np.float32))
-        return iou(single[: len(a)], single[len(a) :]).numpy()
-
-    return measure
 
 
 def match_in_order(pairs: Pairs, allowed: np.ndarray) -> np.ndarray:

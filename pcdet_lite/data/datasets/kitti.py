@@ -21,9 +21,9 @@ class Kitti(Dataset):
         root = Path(root).absolute()
         if not root.is_dir():
             raise UserError(f"There is no folder {root}. Set data.root to the folder that holds KITTI's training/.")
-        self._root = root.parent if root.name in ("training", "testing") and _stems(root) else root
-        self._training = _stems(self._root / "training")
-        self._testing = [TESTING + stem for stem in _stems(self._root / "testing")]
+        self.root = root.parent if root.name in ("training", "testing") and _stems(root) else root
+        self._training = _stems(self.root / "training")
+        self._testing = [TESTING + stem for stem in _stems(self.root / "testing")]
         if not self._training and not self._testing:
             below = sorted(path.parent for path in root.glob("*/training") if _stems(path))
             raise UserError(
@@ -35,7 +35,7 @@ class Kitti(Dataset):
         return self._training + self._testing
 
     def splits(self) -> Mapping[str, Sequence[str]]:
-        lists = {name: self._root / "ImageSets" / f"{name}.txt" for name in ("train", "val", "test")}
+        lists = {name: self.root / "ImageSets" / f"{name}.txt" for name in ("train", "val", "test")}
         listed = {name: read_frame_list(path) for name, path in lists.items() if path.is_file()}
         splits = {}
         if self._training:
@@ -79,7 +79,7 @@ class Kitti(Dataset):
 
     def _path(self, frame: str, kind: str) -> Path:
         part = "testing" if frame.startswith(TESTING) else "training"
-        return self._root.joinpath(part, kind, frame.removeprefix(TESTING) + SUFFIXES[kind])
+        return self.root.joinpath(part, kind, frame.removeprefix(TESTING) + SUFFIXES[kind])
 
 
 def _stems(part: Path) -> list[str]:

@@ -1,0 +1,80 @@
+"""The average precision and the errors of one class in the nuScenes detection benchmark (Caesar et al., 2020)."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from pcdet_lite.io.nuscenes_boxes import BICYCLE_RACK, CLASSES, NAMES
+from pcdet_lite.metrics.matching import close_pairs, match_in_order
+from pcdet_lite.structures import poses
+
+RANGES = {"pedestrian": 40, "motorcycle": 40, "bicycle": 40, "traffic_cone": 30, "barrier": 30}  # metres
+VEHICLE_RANGE = 50
+DISTANCES = (0.5, 1.0, 2.0, 4.0)  # between the centres of a match
+ERROR_DISTANCE = 2.0
+RECALLS = np.linspace(0, 1, 101)
+FIRST_RECALL = 11  # recalls of 10% and less are left out
+MIN_PRECISION = 0.1
+
+# Translation (m), scale (1 − IoU), orientation (rad), velocity (m/s) and attribute (1 − accuracy).
+ERRORS = ("ATE", "ASE", "AOE", "AVE", "AAE")
+UNDEFINED = {"traffic_cone": ("AOE", "AVE", "AAE"), "barrier": ("AVE", "AAE")}
+
+
+def in_scope(boxes: np.ndarray, ego: np.ndarray, annotations: np.ndarray) -> np.ndarray:
+    """[M] whether each box is of a scored class, within that class's range, and not a cycle in a rack."""
+    ranges = np.array([*(RANGES.get(name, VEHICLE_RANGE) for name in CLASSES), 0])
+    centres = boxes["pose"][:, :3]
+    kept = np.linalg.norm(centres[:, :2] - ego[:2], axis=1) < ranges.take(boxes["label"], mode="clip")
+    for rack in annotations[annotations["label"] == NAMES.index(BICYCLE_RACK)]:
+        local = poses.rotate(poses.invert(rack["pose"]), centres - rack["pose"][:3])
+        cycles = np.isin(boxes["label"], [CLASSES.index("bicycle"), CLASSES.index("motorcycle")])
+        kept &= ~(cycles & (abs(local) <= rack["size"] / 2).all(axis=1))
+    return kept
+
+
+def score_class(name: str, truth: Sequence[np.ndarray], found: Sequence[np.ndarray]) -> tuple[float, dict[str, float]]:
+    """AP from 0 to 1, averaged over DISTANCES, and the errors, from each sample's GLOBAL_BOX arrays of this class."""
+    objects, detections = np.concatenate(truth), np.concatenate(found)
+    order = np.argsort(detections["score"], kind="stable")[::-1]  # of equal scores, the devkit takes the last first
+    scores = detections["score"][order]
+    pairs = close_pairs(truth, found, _distances, lambda distance: distance < max(DISTANCES))
+    pairs = pairs._replace(found=np.argsort(order)[pairs.found])
+    pairs = pairs.take(np.lexsort((pairs.value, pairs.found)))
+    matches = match_in_order(pairs, pairs.value[:, None] < DISTANCES)
+
+    total, errors = 0.0, dict.fromkeys(ERRORS, 1.0)
+    for distance, hits in zip(DISTANCES, map(pairs.take, matches.T), strict=True):
+        if not len(hits.found):
+            continue
+        true = np.bincount(hits.found, minlength=len(scores)).cumsum()
+        precision = np.interp(RECALLS, true / len(objects), true / np.arange(1, len(true) + 1), right=0)
+        total += (precision[FIRST_RECALL:] - MIN_PRECISION).clip(min=0).mean() / (1 - MIN_PRECISION)
+        confidence = np.trim_zeros(np.interp(RECALLS, true / len(objects), scores, right=0), "b")[FIRST_RECALL:]
+        if distance == ERROR_DISTANCE and len(confidence):
+            for key, values in _errors(name, objects[hits.truth], detections[order[hits.found]]).items():
+                errors[key] = float(np.interp(confidence, scores[hits.found][::-1], _running_mean(values)[::-1]).mean())
+    return float(total) / len(DISTANCES), {key: errors[key] for key in ERRORS if key not in UNDEFINED.get(name, ())}
+
+
+def _distances(truth: np.ndarray, found: np.ndarray) -> np.ndarray:
+    return np.linalg.norm(truth["pose"][:, None, :2] - found["pose"][:, :2], axis=2)
+
+
+def _errors(name: str, truth: np.ndarray, found: np.ndarray) -> dict[str, np.ndarray]:
+    """Of each match; NaN where the annotation does not say."""
+    shared = np.minimum(truth["size"], found["size"]).prod(axis=1)
+    period = np.pi if name == "barrier" else 2 * np.pi
+    turn = poses.heading(truth["pose"]) - poses.heading(found["pose"])
+    return {
+        "ATE": np.linalg.norm((truth["pose"] - found["pose"])[:, :2], axis=1),
+        "ASE": 1 - shared / (truth["size"].prod(axis=1) + found["size"].prod(axis=1) - shared),
+        "AOE": abs((turn + period / 2) % period - period / 2),
+        "AVE": np.linalg.norm((truth["velocity"] - found["velocity"])[:, :2], axis=1),
+        "AAE": np.where(truth["attribute"] == 0, np.nan, truth["attribute"] != found["attribute"]),
+    }
+
+
+def _running_mean(values: np.ndarray) -> np.ndarray:
+    known = ~np.isnan(values)
+    return np.nancumsum(values) / known.cumsum().clip(min=1) if known.any() else np.ones(len(values))
