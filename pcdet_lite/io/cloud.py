@@ -12,6 +12,7 @@ import numpy as np
 from pcdet_lite.structures import UserError
 
 AXES = ("x", "y", "z")
+MAP_COORDINATE = 2.0**16  # from here on, float32 has steps of 8 mm and more
 _SYNONYMS = {
     "x": ("easting",),
     "y": ("northing",),
@@ -32,6 +33,7 @@ class PointCloud:
 
     xyz: np.ndarray  # [N, 3] float64 where the file holds more than float32 can, else float32
     features: dict[str, np.ndarray]  # each [N], with the file's own values and number type
+    metres_per_unit: tuple[float, float, float] = (1.0, 1.0, 1.0)  # of x, y and z, which stay in the file's units
 
     def __len__(self) -> int:
         return len(self.xyz)

@@ -5,6 +5,7 @@ from pathlib import Path
 from pcdet_lite.structures import UserError
 
 MAX_POINTS = 500_000_000
+MAX_COLUMNS = 1_000
 MAX_BOXES = 100_000
 
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from pcdet_lite.io.binary import open_file
 from pcdet_lite.io.cloud import PointCloud
-from pcdet_lite.io.limits import check_point_count
+from pcdet_lite.io.limits import MAX_COLUMNS, check_point_count
 from pcdet_lite.structures import UserError
 
 
@@ -34,7 +34,7 @@ def read_npy(path: Path, columns: Sequence[str] | None) -> PointCloud:
         return PointCloud.from_columns(path, names, (array[name] for name in names))
     if array.shape == (0,):
         array = np.zeros((0, len(columns) if columns else 4), np.float32)
-    if array.ndim != 2 or array.dtype.kind not in "fiu" or array.shape[1] > 1000:
+    if array.ndim != 2 or array.dtype.kind not in "fiu" or array.shape[1] > MAX_COLUMNS:
         raise UserError(
             f"{path} holds {array.dtype} of shape {list(array.shape)}. Save numbers of shape [points, columns]."
         )

@@ -3,13 +3,31 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+import numpy as np
+
 from pcdet_lite.io.bin import read_bin
-from pcdet_lite.io.cloud import AXES, PointCloud, plain_name
+from pcdet_lite.io.cloud import AXES, MAP_COORDINATE, PointCloud, canonical_names
+from pcdet_lite.io.notices import warn_once
 from pcdet_lite.io.npy import read_npy
+from pcdet_lite.io.pcd import read_pcd
+from pcdet_lite.io.ply import read_ply
+from pcdet_lite.io.table import read_table
 from pcdet_lite.structures import UserError
 
-_READERS = {".bin": read_bin, ".npy": read_npy}
-POINT_SUFFIXES = tuple(_READERS)
+
+def _read_las(path: Path) -> PointCloud:
+    from pcdet_lite.io.las import read_las  # laspy is slow to import
+
+    return read_las(path)
+
+
+_NAMED = {".pcd": read_pcd, ".ply": read_ply, ".las": _read_las, ".laz": _read_las}
+_MAYBE_UNNAMED = {
+    ".bin": read_bin,
+    ".npy": read_npy,
+    **dict.fromkeys((".txt", ".csv", ".tsv", ".xyz", ".pts", ".asc"), read_table),
+}
+POINT_SUFFIXES = (*_NAMED, *_MAYBE_UNNAMED)
 
 
 def read_points(path: str | Path, *, columns: Sequence[str] | None = None) -> PointCloud:
@@ -20,8 +38,23 @@ def read_points(path: str | Path, *, columns: Sequence[str] | None = None) -> Po
     """
     path = Path(path)
     suffix = path.suffix.lower()
-    if columns is not None and not set(AXES) <= {plain_name(name) for name in columns}:
+    if columns is not None and (isinstance(columns, str) or not set(AXES) <= set(canonical_names(path, columns))):
         raise UserError(f"data.columns is {columns}. List every column, as in data.columns=[x,y,z,intensity,ring].")
     if suffix not in POINT_SUFFIXES:
         raise UserError(f"{path} is not a point file that can be read. Use one of {', '.join(POINT_SUFFIXES)}.")
-    return _READERS[suffix](path, columns)
+    with np.errstate(invalid="ignore", over="ignore"):  # non-finite points are ordinary
+        cloud = _NAMED[suffix](path) if suffix in _NAMED else _MAYBE_UNNAMED[suffix](path, columns)
+        _warn_of_rounding(path, cloud.xyz)
+    return cloud
+
+
+def _warn_of_rounding(path: Path, xyz: np.ndarray) -> None:
+    sample = np.abs(xyz[:: len(xyz) // 64 + 1]).max(axis=1)
+    far = sample[sample >= MAP_COORDINATE]
+    if xyz.dtype == np.float32 and len(far) > len(sample) / 2:
+        warn_once(
+            path,
+            "float32",
+            f"it holds map coordinates as float32, which has rounded them to steps of {np.spacing(far.min()):.2g}. "
+            "Export the original again as LAS, or with float64 coordinates.",
+        )

@@ -62,7 +62,9 @@ def split_fields(text: str) -> list[str]:
     if separator != "," and "," in text and not re.search(r"\d\.\d", text):
         text = re.sub(r"(?<=\d),(?=\d)", ".", text)  # decimal commas
     if separator is None:
-        return [field.strip('"') for field in text.split()]
+        return (
+            [quoted or bare for quoted, bare in re.findall(r'"([^"]*)"|(\S+)', text)] if '"' in text else text.split()
+        )
     cells = text.split(separator)
     if '"' in text and len(text) < csv.field_size_limit():
         cells = next(csv.reader([text], delimiter=separator, skipinitialspace=True))
@@ -74,10 +76,10 @@ def split_fields(text: str) -> list[str]:
 
 def find_separator(text: str) -> str | None:
     """The separator of one line; None stands for any run of spaces and tabs."""
-    if text.count(";") >= 2:
-        return ";"
-    if text.count(",") >= 2 and not re.search(r"\d\s+[-+]?\d", text.partition(",")[2].partition(",")[0]):
-        return ","
+    for separator in ";,":
+        # Between three numbers in a row that spaces part, commas are decimal marks.
+        if text.count(separator) >= 2 and not re.search(r"\d\s+[-+.]?\d\S*(?<=\d)\s+[-+.]?\d", text):
+            return separator
     return None
 
 
