@@ -1,1 +1,28 @@
 """Train 3DSSD, CenterPoint and KPConv on your own lidar data."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from pcdet_lite.runs.checkpoint import load
+    from pcdet_lite.runs.presets import build_model
+    from pcdet_lite.runs.scoring import Scoring
+    from pcdet_lite.structures import UserError
+
+__all__ = ["Scoring", "UserError", "build_model", "load"]
+
+# Imported on first use: `--help` must not wait for torch, and the ops must not need Lightning.
+_HOMES = {
+    "Scoring": "runs.scoring",
+    "UserError": "structures",
+    "build_model": "runs.presets",
+    "load": "runs.checkpoint",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name in _HOMES:
+        return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
+    if name in ("data", "io", "metrics", "models", "ops"):
+        return importlib.import_module(f"{__name__}.{name}")
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

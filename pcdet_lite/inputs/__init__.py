@@ -1,0 +1,1 @@
+"""The stages that training and prediction share: recentre, crop, fit and pack."""

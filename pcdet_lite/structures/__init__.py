@@ -4,5 +4,18 @@ from pcdet_lite.structures.batch import Batch
 from pcdet_lite.structures.detections import Detections
 from pcdet_lite.structures.errors import UserError
 from pcdet_lite.structures.scene import UNLABELLED, Boxes, Scene
+from pcdet_lite.structures.specs import Choice, DataSpec, DataStats, InputSpec, Task
 
-__all__ = ["UNLABELLED", "Batch", "Boxes", "Detections", "Scene", "UserError"]
+__all__ = [
+    "UNLABELLED",
+    "Batch",
+    "Boxes",
+    "Choice",
+    "DataSpec",
+    "DataStats",
+    "Detections",
+    "InputSpec",
+    "Scene",
+    "Task",
+    "UserError",
+]

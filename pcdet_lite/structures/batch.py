@@ -16,7 +16,7 @@ class Batch:
 
     points: Tensor  # [N, 3 + F] float32: xyz, then the scaled features
     offsets: Tensor  # [B + 1] int64
-    boxes: Tensor  # [M, 7] float32
+    boxes: Tensor  # [M, 7] float32; within a cloud, ignored boxes come last
     box_labels: Tensor  # [M] int64; -1 for a box of an ignored class
     box_ignore: Tensor  # [M] bool: no loss may count these as objects or as background
     box_velocity: Tensor  # [M, 2] float32; NaN where unknown

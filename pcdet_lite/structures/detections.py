@@ -31,4 +31,6 @@ class Detections:
 
     def __getitem__(self, rows: np.ndarray | slice) -> Detections:
         velocity = None if self.velocity is None else self.velocity[rows]
-        return replace(self, boxes=self.boxes[rows], scores=self.scores[rows], labels=self.labels[rows], velocity=velocity)
+        return replace(
+            self, boxes=self.boxes[rows], scores=self.scores[rows], labels=self.labels[rows], velocity=velocity
+        )

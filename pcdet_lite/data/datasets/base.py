@@ -1,10 +1,12 @@
 """What a dataset must provide: it lists frames and reads them."""
 
+import inspect
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
+from pcdet_lite.data.cache import fingerprint
 from pcdet_lite.structures import Boxes, Scene
 
 
@@ -16,6 +18,13 @@ class Dataset(ABC):
 
     point_classes: Sequence[str] = ()
     """The names that `Scene.point_labels` index."""
+
+    _arguments: str
+
+    def __new__(cls, *args: Any, **kwargs: Any) -> Self:
+        dataset = super().__new__(cls)
+        dataset._arguments = repr((args, sorted(kwargs.items())))
+        return dataset
 
     @abstractmethod
     def frames(self) -> Sequence[str]:
@@ -48,3 +57,9 @@ class Dataset(ABC):
     def reference(self, frame: str) -> Any:
         """What the dataset's benchmark needs to score this frame and to write its submission."""
         return None
+
+    def cache_key(self, frames: Sequence[str], *settings: object) -> str:
+        """A key for what is derived from these frames. It covers their files, our arguments and the reader's code."""
+        source = getattr(inspect.getmodule(type(self)), "__file__", "")
+        files = [*self.files(frames), *([Path(source)] if source else [])]
+        return fingerprint(files, type(self).__name__, self._arguments, [str(frame) for frame in frames], settings)

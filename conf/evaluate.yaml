@@ -1,0 +1,13 @@
+defaults:
+  - command
+  - _self_
+  - shared_data@data
+  - trainer: default
+  - data: null  # the checkpoint's
+  - override hydra/job_logging: none
+  - override hydra/hydra_logging: none
+
+ckpt: null  # a checkpoint to run over the split
+results: null  # or a folder of KITTI result files to score
+split: val
+run_dir: runs/${now:%Y-%m-%d_%H-%M-%S}

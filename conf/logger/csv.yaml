@@ -1,0 +1,2 @@
+# metrics.csv alone. Every run writes it, whatever the logger.
+kind: csv

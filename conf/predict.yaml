@@ -1,0 +1,15 @@
+defaults:
+  - command
+  - _self_
+  - override hydra/job_logging: none
+  - override hydra/hydra_logging: none
+
+ckpt: ???
+input: ???  # a point file, or a folder of them
+output: ???  # a folder
+format: txt
+score_threshold: null  # the model's own, which evaluate uses too
+overwrite: false
+device: auto
+data:
+  columns: null  # all the columns of files that name none, such as [x, y, z, intensity, ring]

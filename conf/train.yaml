@@ -1,0 +1,24 @@
+# Later entries win, and the command line wins over all.
+defaults:
+  - command
+  - _self_
+  - shared_data@data
+  - trainer: default
+  - logger: wandb
+  - model: 3dssd_small
+  - data: demo
+  - experiment: null
+  - override hydra/job_logging: none
+  - override hydra/hydra_logging: none
+
+seed: 0
+run_dir: runs/${now:%Y-%m-%d_%H-%M-%S}
+resume: null  # a checkpoint to continue, or `auto` for the one in run_dir
+checkpoint_every: null  # steps; last.ckpt is also saved after every epoch
+monitor: val/mAP  # picks best.ckpt
+total_batch_size: null  # over all devices, reached by accumulating gradients
+
+hydra:
+  sweep:
+    dir: ${run_dir}
+    subdir: ${hydra.job.num}

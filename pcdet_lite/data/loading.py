@@ -1,0 +1,84 @@
+"""Loaders that keep a user's error clean and can start in the middle of an epoch."""
+
+import os
+import signal
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import torch
+from torch.utils.data import DataLoader, Dataset
+from tqdm import tqdm
+
+from pcdet_lite.structures import UserError
+
+Job = TypeVar("Job")
+Result = TypeVar("Result")
+
+MAX_AUTO_WORKERS = 8
+
+
+@dataclass(frozen=True)
+class Failure:
+    """A UserError on its way out of a worker. Raised there, it would arrive wrapped in a traceback."""
+
+    message: str
+
+
+class Jobs(Dataset):
+    """`work` as a torch dataset, indexed by its argument."""
+
+    def __init__(self, work: Callable[[Any], Any]) -> None:
+        self.work = work
+
+    def __getitem__(self, job: Any) -> Any:
+        try:
+            return self.work(job)
+        except UserError as error:
+            return Failure(str(error))
+
+
+class Loader(DataLoader):
+    """Yields `work(job)`, or a Failure, for each of `jobs`."""
+
+    def __init__(self, work: Callable[[Any], Any], jobs: Any, num_workers: int, pin_memory: bool = False) -> None:
+        super().__init__(
+            Jobs(work),
+            sampler=jobs,
+            batch_size=None,
+            collate_fn=_unchanged,
+            num_workers=num_workers,
+            pin_memory=pin_memory,
+            worker_init_fn=_leave_sigterm_to_the_trainer,
+            generator=torch.Generator(),  # or each epoch would draw from torch's global one
+        )
+
+    def __iter__(self) -> Iterator[Any]:  # type: ignore[override]
+        # As a generator it starts at the first batch. Lightning calls iter() before it has restored a run's progress.
+        yield from super().__iter__()
+
+
+def run_all(work: Callable[[Job], Result], jobs: Sequence[Job], num_workers: int, title: str) -> Iterator[Result]:
+    """`map` in worker processes, with a progress bar."""
+    for result in tqdm(
+        Loader(work, jobs, num_workers), desc=title, unit="frame", delay=0.5, mininterval=1, leave=False
+    ):
+        if isinstance(result, Failure):
+            raise UserError(result.message)
+        yield result
+
+
+def spare_cores(processes: int) -> int:
+    """How many workers each of this machine's training processes can have. Two cores are better spent on the model."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    share = cores // processes
+    return 0 if share <= 2 else min(share - 1, MAX_AUTO_WORKERS)
+
+
+def _unchanged(result: Any) -> Any:
+    return result
+
+
+def _leave_sigterm_to_the_trainer(worker: int) -> None:
+    # A scheduler signals the whole group, and a dead worker would crash the run before it has saved.
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)

@@ -1,0 +1,105 @@
+"""Paste objects from other training frames into a scene."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from pcdet_lite.data.augment import overlap
+from pcdet_lite.data.classes import ClassSelection
+from pcdet_lite.data.objects import ObjectDatabase
+from pcdet_lite.data.settings import Pasting
+from pcdet_lite.inputs.crop import box_of_points
+from pcdet_lite.structures import Boxes, Scene
+from pcdet_lite.structures.geometry import in_range, rotate_z, wrap_angle
+
+
+class Paster:
+    """Fills each class up to its quota. A class with no object in the database is passed over."""
+
+    def __init__(
+        self,
+        database: ObjectDatabase,
+        selection: ClassSelection,
+        quotas: Mapping[str, int],
+        point_range: Sequence[float],
+        settings: Pasting,
+    ) -> None:
+        self.database, self.quotas, self.settings = database, quotas, settings
+        boxes = database.boxes
+        names, name_index = np.unique(boxes.names, return_inverse=True)
+        labels = selection.labels(names.tolist())[name_index]
+        usable = (np.diff(database.offsets) >= settings.min_points) & ~boxes.ignore
+        usable &= in_range(boxes.geometry[:, :2], point_range)
+        self.pools = {name: np.flatnonzero(usable & (labels == label)) for label, name in enumerate(selection.classes)}
+
+    def __call__(self, scene: Scene, ground_plane: Sequence[float] | None, rng: np.random.Generator) -> Scene:
+        present = scene.boxes or Boxes.of()
+        objects, boxes = self._draw(present, rng)
+        turns = rng.uniform(-self.settings.turn, self.settings.turn, len(boxes))
+        boxes = _turned(boxes, turns)
+        free = _first_come(boxes.geometry, present.geometry)
+        if not len(free):
+            return scene
+        objects, boxes, turns = objects[free], boxes[free], turns[free]
+        if self.settings.on_ground:
+            boxes.geometry[:, 2] = _ground(scene.xyz, boxes.geometry, ground_plane) + boxes.geometry[:, 5] / 2
+
+        parts = [self.database.points(index) for index in objects]
+        points, owner = np.concatenate(parts), np.repeat(np.arange(len(parts)), [len(part) for part in parts])
+        xyz = rotate_z(points[:, :3], turns.astype(np.float32)[owner]) + boxes.geometry[:, :3].astype(np.float32)[owner]
+        scene = scene.take(box_of_points(scene.xyz, boxes.geometry) < 0)
+        features = {
+            name: np.concatenate([column, pasted])
+            for (name, column), pasted in zip(scene.features.items(), points[:, 3:].T, strict=True)
+        }
+        return replace(
+            scene,
+            xyz=np.concatenate([scene.xyz, xyz]),
+            features=features,
+            boxes=Boxes.concatenate([present, boxes]),
+            point_labels=None,
+        )
+
+    def _draw(self, present: Boxes, rng: np.random.Generator) -> tuple[np.ndarray, Boxes]:
+        """Database indices, and their boxes under the names being learned."""
+        objects, names = [np.zeros(0, np.int64)], []
+        for name, pool in self.pools.items():
+            count = int(np.clip(self.quotas.get(name, 0) - (present.names == name).sum(), 0, len(pool)))
+            objects.append(pool[rng.choice(len(pool), count, replace=False)])
+            names += [name] * count
+        drawn = np.concatenate(objects)
+        return drawn, replace(self.database.boxes[drawn], names=np.array(names, str))
+
+
+def _turned(boxes: Boxes, angles: np.ndarray) -> Boxes:
+    """Around the sensor, an object still shows the side that was scanned, at the same density."""
+    geometry = boxes.geometry.copy()
+    geometry[:, :2] = rotate_z(geometry[:, :2], angles)
+    geometry[:, 6] = wrap_angle(geometry[:, 6] + angles)
+    return replace(boxes, geometry=geometry, velocity=rotate_z(boxes.velocity, angles))
+
+
+def _first_come(candidates: np.ndarray, present: np.ndarray) -> np.ndarray:
+    """Indices of the candidates that meet neither a present box nor a candidate accepted before them."""
+    blocked = overlap(candidates, present).any(axis=1)
+    accepted = []
+    for index, meets in enumerate(overlap(candidates, candidates)):
+        if not blocked[index]:
+            accepted.append(index)
+            blocked |= meets
+    return np.array(accepted, np.int64)
+
+
+def _ground(xyz: np.ndarray, boxes: np.ndarray, plane: Sequence[float] | None) -> np.ndarray:
+    """[M] the ground's height under each box: the plane, else the lowest point nearby, else the box's own bottom."""
+    if plane is not None:
+        return boxes[:, :2] @ np.asarray(plane[:2]) + plane[2]
+    bottom = boxes[:, 2] - boxes[:, 5] / 2
+    around = boxes.copy()
+    around[:, 2] = bottom
+    around[:, 3:5] += boxes[:, 5:6]
+    owner = box_of_points(xyz, around)
+    lowest = np.full(len(boxes), np.inf, np.float32)
+    np.minimum.at(lowest, owner[owner >= 0], xyz[owner >= 0, 2])
+    return np.where(np.isfinite(lowest), lowest, bottom)

@@ -1,0 +1,91 @@
+"""The keys under `data` that every dataset shares."""
+
+from typing import Annotated, Literal
+
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    FiniteFloat,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+)
+from pydantic.dataclasses import dataclass
+
+STRICT_KEYS = ConfigDict(extra="forbid", coerce_numbers_to_str=True, allow_inf_nan=False)
+
+
+def _as_list(value: object) -> object:
+    return value if isinstance(value, list | tuple) else [] if value is None else [value]
+
+
+def _distinct(names: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(names))
+
+
+def _ordered(bounds: tuple[float, ...]) -> tuple[float, ...]:
+    if len(bounds) != 6 or any(low >= high for low, high in zip(bounds[:3], bounds[3:], strict=True)):
+        raise ValueError("a range is [x_min, y_min, z_min, x_max, y_max, z_max], each minimum below its maximum")
+    return bounds
+
+
+Auto = Literal["auto"]
+Names = Annotated[tuple[str, ...], BeforeValidator(_as_list), AfterValidator(_distinct)]  # `Car` means `[Car]`
+Range = Annotated[tuple[FiniteFloat, ...], AfterValidator(_ordered)]
+Probability = Annotated[float, Field(ge=0, le=1)]
+AUTO_FIRST = Field(union_mode="left_to_right")
+
+
+@dataclass(frozen=True, config=STRICT_KEYS)
+class Splits:
+    """Each split lists sequences, frame ids, globs or list files. Empty means the dataset's own."""
+
+    train: Names = ()
+    val: Names = ()
+    test: Names = ()
+
+
+@dataclass(frozen=True, config=STRICT_KEYS)
+class Pasting:
+    quota: Auto | NonNegativeInt | dict[str, NonNegativeInt] = "auto"  # objects of a class to fill a frame up to
+    min_points: PositiveInt = 5
+    on_ground: bool = True  # stand objects on the road plane, or on the lowest points around them
+    turn: NonNegativeFloat = 0.0  # move objects around the sensor by up to this many radians
+
+
+@dataclass(frozen=True, config=STRICT_KEYS)
+class Augmentation:
+    object_rotation: NonNegativeFloat = 0.0  # ± radians
+    object_translation: NonNegativeFloat = 0.0  # σ in x and y
+    object_scale: tuple[PositiveFloat, PositiveFloat] = (1.0, 1.0)  # drawn for each side
+    flip_x: Probability = 0.0
+    flip_y: Probability = 0.5
+    rotation: NonNegativeFloat = 0.785  # ± radians
+    scale: tuple[PositiveFloat, PositiveFloat] = (0.95, 1.05)
+    translation: NonNegativeFloat = 0.0  # σ in x, y and z
+
+
+@dataclass(frozen=True, config=STRICT_KEYS)
+class DataSettings:
+    """`conf/data/shared.yaml` explains each key."""
+
+    splits: Splits = Splits()
+    classes: Annotated[Auto | Names, AUTO_FIRST] = "auto"
+    class_map: dict[str, str] | None = None
+    ignore: Names = ()
+    features: Annotated[Auto | Names, AUTO_FIRST] = "auto"
+    feature_scaling: Auto | dict[str, tuple[float, PositiveFloat]] = "auto"
+    point_range: Auto | Range = "auto"
+    recentre: Auto | bool = False
+    ground_height: Auto | float = 0.0
+    length_scale: Auto | PositiveFloat = 1.0
+    paste: Pasting = Pasting()
+    augment: Augmentation = Augmentation()
+    sampler: Literal["uniform", "balanced"] = "uniform"
+    batch_size: PositiveInt = 4
+    epoch_size: PositiveInt | None = None
+    num_workers: Auto | NonNegativeInt = "auto"
+    cache_dir: str | None = None

@@ -1,0 +1,13 @@
+"""Score a checkpoint, or a folder of result files: `python -m pcdet_lite.evaluate --help`."""
+
+from pcdet_lite.runs.command import Request, run_command
+
+
+def task(request: Request) -> object:
+    from pcdet_lite.runs.evaluation import evaluate  # torch loads only now, so that --help is quick
+
+    return evaluate(request)
+
+
+if __name__ == "__main__":
+    run_command("evaluate", task)

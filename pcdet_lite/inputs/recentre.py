@@ -1,0 +1,50 @@
+"""Bring a cloud, as its file holds it, to finite float32 coordinates."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from pcdet_lite.structures import Scene
+
+GROUND_PERCENTILE = 10
+CENTRE_SAMPLE = 20_000
+
+
+def finite_points(scene: Scene) -> np.ndarray:
+    """[N] which points have finite coordinates and features. Organised clouds mark a missing return with NaN."""
+    finite = np.ones(len(scene), bool)
+    for column in (*scene.xyz.T, *scene.features.values()):
+        finite &= np.isfinite(column)
+    return finite
+
+
+def drop_non_finite(scene: Scene) -> Scene:
+    finite = finite_points(scene)
+    return scene if finite.all() else scene.take(finite)
+
+
+def cloud_centre(xyz: np.ndarray) -> np.ndarray:
+    """[3] float64: the middle of a cloud in x and y, and its ground in z. Stray points do not move it."""
+    if len(xyz) == 0:
+        return np.zeros(3)
+    sample = xyz[:: -(-len(xyz) // CENTRE_SAMPLE)].astype(np.float64)
+    low, ground, high = np.percentile(sample, [0.5, GROUND_PERCENTILE, 99.5], axis=0)
+    return np.append((low[:2] + high[:2]) / 2, ground[2])
+
+
+def move_origin(scene: Scene, origin: np.ndarray) -> Scene:
+    """The same scene, in float32, as seen from `origin`. The subtraction is exact for map coordinates."""
+    xyz = np.empty(scene.xyz.shape, np.float32)
+    np.subtract(scene.xyz, origin, out=xyz, dtype=np.float64, casting="same_kind")
+    boxes = scene.boxes
+    if boxes is not None:
+        boxes = replace(boxes, geometry=boxes.geometry - np.append(origin, np.zeros(4)))
+    return replace(scene, xyz=xyz, boxes=boxes, origin=scene.origin + origin)
+
+
+def recentre(scene: Scene, on_cloud: bool) -> Scene:
+    """A finite float32 scene: around its own centre, or else around the file's origin."""
+    scene = drop_non_finite(scene)
+    if on_cloud:
+        return move_origin(scene, cloud_centre(scene.xyz))
+    return replace(scene, xyz=scene.xyz.astype(np.float32, copy=False))

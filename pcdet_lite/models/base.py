@@ -1,0 +1,139 @@
+"""What every model shares: the training step, the optimizer, prediction's way in, and the checkpoint's record."""
+
+from __future__ import annotations
+
+import inspect
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any, ClassVar
+
+import numpy as np
+import torch
+from lightning import LightningModule
+from lightning.pytorch.callbacks import Timer
+from torch import Tensor
+
+from pcdet_lite import io
+from pcdet_lite.models.optimization import Optimization
+from pcdet_lite.models.record import CHECKPOINT_KEY, FORMAT_VERSION, plain, public_name
+from pcdet_lite.structures import Batch, Choice, DataSpec, DataStats, InputSpec, Scene, Task, UserError
+
+Points = str | os.PathLike | np.ndarray | Tensor | Scene
+
+# Batch norm's running statistics must forget this many times over in a run, or a short run ends with stale ones.
+NORM_MEMORY_SPANS = 30
+
+
+class Model(LightningModule, ABC):
+    """A subclass takes `data` and then its settings, which are the keys under `model` and go into the checkpoint."""
+
+    task: ClassVar[Task]
+
+    def __init__(self, data: DataSpec) -> None:
+        super().__init__()
+        self.save_hyperparameters(ignore="data", logger=False)
+        self.data = data
+        self.optimization = Optimization()
+        self._total_steps = 1.0
+
+    @classmethod
+    def choose(cls, data: DataSpec, stats: DataStats, settings: Mapping[str, Any]) -> dict[str, Choice]:
+        """Values for the settings that may be `auto`. Only those that are get used."""
+        return {}
+
+    @property
+    @abstractmethod
+    def input_spec(self) -> InputSpec: ...
+
+    @abstractmethod
+    def losses(self, batch: Batch) -> dict[str, Tensor]:
+        """Weighted float32 terms by name. Every parameter must reach one, even when the batch has no label."""
+
+    @abstractmethod
+    def predict_scenes(self, scenes: Sequence[Scene]) -> list[Any]:
+        """One prediction for each whole scene, as a file holds it. Validation and `predict` both come here."""
+
+    def parameter_groups(self) -> list[dict[str, Any]]:
+        return [{"params": list(self.parameters())}]
+
+    def scene_of(self, points: Points) -> Scene:
+        """A path, or `[N, C]` values: xyz, then the model's features, unscaled."""
+        if isinstance(points, Scene):
+            return points
+        if isinstance(points, str | os.PathLike):
+            cloud = io.read_points(points)
+            return Scene(os.fspath(points), cloud.xyz, cloud.features)
+        rows = points.detach().cpu().numpy() if isinstance(points, Tensor) else np.asarray(points)
+        columns = ("x", "y", "z", *self.data.features)
+        if rows.ndim != 2 or rows.shape[1] != len(columns):
+            raise UserError(
+                f"The points have shape {list(rows.shape)}, but the model takes [N, {len(columns)}]: "
+                f"{', '.join(columns)}."
+            )
+        rows = rows.astype(np.result_type(rows, np.float32))
+        return Scene("The input", rows[:, :3], dict(zip(self.data.features, rows[:, 3:].T, strict=True)))
+
+    @contextmanager
+    def inferring(self) -> Iterator[None]:
+        was_training = self.training
+        try:
+            with torch.no_grad():
+                self.eval()
+                yield
+        finally:
+            self.train(was_training)
+
+    def training_step(self, batch: Batch, batch_idx: int) -> Tensor:
+        terms = self.losses(batch)
+        total = torch.stack(list(terms.values())).sum()
+        if not total.isfinite():
+            broken = ", ".join(name for name, term in terms.items() if not term.isfinite())
+            raise UserError(
+                f"The loss is not finite at step {self.global_step}, in its term {broken}, on frames "
+                f"{', '.join(batch.frame_ids)}.\nCheck those frames, or lower optimizer.lr."
+            )
+        self.log("train/loss", total, prog_bar=True, batch_size=len(batch))
+        self.log_dict({f"train/loss/{name}": term for name, term in terms.items()}, batch_size=len(batch))
+        return total
+
+    def validation_step(self, scenes: Sequence[Scene], batch_idx: int) -> dict[str, Any]:
+        return dict(zip((scene.frame_id for scene in scenes), self.predict_scenes(scenes), strict=True))
+
+    def test_step(self, scenes: Sequence[Scene], batch_idx: int) -> dict[str, Any]:
+        return self.validation_step(scenes, batch_idx)
+
+    def configure_optimizers(self) -> torch.optim.Optimizer:
+        return self.optimization.build(self.parameter_groups())
+
+    def on_train_start(self) -> None:
+        steps = self.trainer.estimated_stepping_batches
+        self._total_steps = steps if steps > 0 else float("inf")
+        for module in self.modules():
+            if isinstance(module, torch.nn.modules.batchnorm._BatchNorm) and module.momentum is not None:
+                module.momentum = max(module.momentum, min(0.5, NORM_MEMORY_SPANS / self._total_steps))
+
+    def on_before_optimizer_step(self, optimizer: torch.optim.Optimizer) -> None:
+        self.log("train/lr", self.optimization.apply(optimizer, self._progress()))
+
+    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        for key in (self.CHECKPOINT_HYPER_PARAMS_KEY, self.CHECKPOINT_HYPER_PARAMS_NAME):
+            checkpoint.pop(key, None)
+        accepted = inspect.signature(type(self)).parameters
+        takes_any = any(parameter.kind is parameter.VAR_KEYWORD for parameter in accepted.values())
+        settings = {name: value for name, value in self.hparams.items() if takes_any or name in accepted}
+        checkpoint.setdefault(CHECKPOINT_KEY, {}).update(
+            format_version=FORMAT_VERSION,
+            model={"_target_": public_name(type(self)), **plain(settings)},
+            data_spec=plain(self.data),
+        )
+
+    def _progress(self) -> float:
+        """The share of the run that is done: of its steps, or of `max_time` where that ends it first."""
+        progress = self.global_step / self._total_steps
+        for timer in self.trainer.callbacks:  # type: ignore[attr-defined]
+            if isinstance(timer, Timer) and (left := timer.time_remaining()) is not None:
+                spent = timer.time_elapsed()
+                progress = self.trainer.strategy.broadcast(max(progress, spent / (spent + left)))
+        return min(progress, 1.0)

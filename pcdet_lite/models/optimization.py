@@ -1,0 +1,59 @@
+"""The optimizer, and its schedule as a function of how far the run has come."""
+
+import math
+from typing import Annotated, Any, Literal
+
+import torch
+from pydantic import ConfigDict, Field, NonNegativeFloat, PositiveFloat
+from pydantic.dataclasses import dataclass
+
+Share = Annotated[float, Field(ge=0, lt=1)]
+
+ONE_CYCLE_START, ONE_CYCLE_END = 0.1, 1e-5  # of the peak rate
+ONE_CYCLE_MOMENTUM_DIP = 0.1
+
+
+@dataclass(frozen=True, config=ConfigDict(extra="forbid", allow_inf_nan=False))
+class Optimization:
+    """The keys under `optimizer`. No schedule keeps state, so a run can be resumed with another length."""
+
+    name: Literal["adamw", "sgd"] = "adamw"
+    lr: PositiveFloat = 0.003  # the peak
+    weight_decay: NonNegativeFloat = 0.01
+    momentum: Share = 0.95  # Adam's β1
+    beta2: Share = 0.99
+    schedule: Literal["one_cycle", "steps", "exponential"] = "one_cycle"
+    warmup: Share = 0.4  # one_cycle: the share of the run before the peak
+    milestones: tuple[Share, ...] = ()  # steps: the shares of the run at which the rate falls to a tenth
+    final_factor: PositiveFloat = 0.01  # exponential: what is left of the rate at the end
+
+    def build(self, groups: list[dict[str, Any]]) -> torch.optim.Optimizer:
+        """A group may scale its rate with a `lr_factor` entry."""
+        if self.name == "sgd":
+            return torch.optim.SGD(groups, self.lr, self.momentum, weight_decay=self.weight_decay, foreach=True)
+        betas = (self.momentum, self.beta2)
+        return torch.optim.AdamW(groups, self.lr, betas, weight_decay=self.weight_decay, foreach=True)
+
+    def apply(self, optimizer: torch.optim.Optimizer, progress: float) -> float:
+        """Set the rate and the momentum for this point of the run, from 0 to 1. Returns the rate."""
+        factor, momentum = self._at(progress)
+        for group in optimizer.param_groups:
+            group["lr"] = self.lr * factor * group.get("lr_factor", 1.0)
+            group["weight_decay"] = self.weight_decay
+            group.update({"momentum": momentum} if self.name == "sgd" else {"betas": (momentum, self.beta2)})
+        return self.lr * factor
+
+    def _at(self, progress: float) -> tuple[float, float]:
+        if self.schedule == "steps":
+            return 0.1 ** sum(progress >= milestone for milestone in self.milestones), self.momentum
+        if self.schedule == "exponential":
+            return self.final_factor**progress, self.momentum
+        if progress < self.warmup:
+            floor, height = ONE_CYCLE_START, _cosine_rise(progress / self.warmup)
+        else:
+            floor, height = ONE_CYCLE_END, _cosine_rise((1 - progress) / (1 - self.warmup))
+        return floor + (1 - floor) * height, max(0.0, self.momentum - ONE_CYCLE_MOMENTUM_DIP * height)
+
+
+def _cosine_rise(share: float) -> float:
+    return (1 - math.cos(math.pi * share)) / 2

@@ -1,0 +1,42 @@
+"""How a checkpoint describes its model, in plain types."""
+
+import dataclasses
+import functools
+import sys
+from collections.abc import Mapping, Sequence
+from pathlib import PurePath
+from typing import Any
+
+import numpy as np
+
+CHECKPOINT_KEY = "pcdet_lite"
+FORMAT_VERSION = 1
+
+
+def public_name(cls: type) -> str:
+    """The shortest import path of a class. For ours that is the exported one, which outlives a move of its file."""
+    parts = cls.__module__.split(".")
+    modules = (".".join(parts[:length]) for length in range(1, len(parts)))
+    exporter = next((name for name in modules if vars(sys.modules[name]).get(cls.__name__) is cls), cls.__module__)
+    return f"{exporter}.{cls.__qualname__}"
+
+
+def plain(value: Any) -> Any:
+    """Settings as dicts, lists, strings and numbers: all that `torch.load(weights_only=True)` reads back."""
+    if isinstance(value, type):
+        value = functools.partial(value)
+    if isinstance(value, functools.partial) and isinstance(value.func, type):
+        return {"_target_": public_name(value.func), "_partial_": True, **plain(value.keywords)}
+    if dataclasses.is_dataclass(value):
+        return {field.name: plain(getattr(value, field.name)) for field in dataclasses.fields(value)}
+    if isinstance(value, np.generic | np.ndarray):
+        return value.tolist()
+    if isinstance(value, str | PurePath):
+        return str(value)
+    if isinstance(value, Mapping):
+        return {plain(key): plain(item) for key, item in value.items()}
+    if isinstance(value, Sequence):
+        return [plain(item) for item in value]
+    if value is None or isinstance(value, bool | int | float):
+        return value
+    raise TypeError(f"A checkpoint cannot hold {value!r}. Use plain types, dataclasses, or a class's partial.")

@@ -1,0 +1,1 @@
+"""3DSSD: Yang, Sun, Liu and Jia, CVPR 2020."""

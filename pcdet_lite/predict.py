@@ -1,0 +1,13 @@
+"""Run a checkpoint on point files: `python -m pcdet_lite.predict --help`."""
+
+from pcdet_lite.runs.command import Request, run_command
+
+
+def task(request: Request) -> object:
+    from pcdet_lite.runs.prediction import predict  # torch loads only now, so that --help is quick
+
+    return predict(request)
+
+
+if __name__ == "__main__":
+    run_command("predict", task)

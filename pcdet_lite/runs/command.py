@@ -1,0 +1,71 @@
+"""What every command does around its task: compose the config with Hydra, and exit cleanly on a user's mistake."""
+
+import logging
+import os
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NoReturn, cast
+
+import hydra
+from hydra.core.hydra_config import HydraConfig
+from hydra.errors import HydraException
+from hydra.types import RunMode
+from omegaconf import DictConfig, OmegaConf
+from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
+
+from pcdet_lite.runs.arguments import key_of, prepare
+from pcdet_lite.runs.config import CONF_DIR, Config
+
+
+@dataclass(frozen=True)
+class Request:
+    config: Config  # composed and resolved, in plain types
+    typed: tuple[str, ...]  # the keys and groups that the command line set
+
+
+def run_command(name: str, task: Callable[[Request], Any]) -> None:
+    # Before torch loads: spinning threads would fight the loader workers for the cores.
+    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+    os.environ["HYDRA_FULL_ERROR"] = "1"  # or Hydra catches every error itself, and exits 1
+    _show_notices()
+    try:
+        sys.argv[1:] = prepare(sys.argv[1:])
+    except ValueError as error:
+        _refuse(str(error))
+
+    @hydra.main(config_path=str(CONF_DIR), config_name=name, version_base="1.3")
+    def main(config: DictConfig) -> Any:
+        return task(_request(config))
+
+    try:
+        main()
+    except MissingMandatoryValue as error:
+        _refuse(f"{error.full_key} is not set. Add {error.full_key}=... to the command.")
+    except (HydraException, OmegaConfBaseException) as error:
+        _refuse(str(error).split("\nConfig search path")[0].split("\nTo append to your config")[0].strip())
+    except Exception as error:
+        from pcdet_lite.structures import UserError
+
+        if not isinstance(error, UserError):
+            raise
+        _refuse(str(error))
+
+
+def _request(composed: DictConfig) -> Request:
+    job = HydraConfig.get()
+    config = cast(Config, OmegaConf.to_container(composed, resolve=True, throw_on_missing=True))
+    if job.mode == RunMode.MULTIRUN and "run_dir" in config:
+        config["run_dir"] = job.runtime.output_dir
+    return Request(config, tuple(key_of(override) for override in job.overrides.task))
+
+
+def _show_notices() -> None:
+    logger = logging.getLogger("pcdet_lite")
+    logger.setLevel(logging.INFO)
+    logger.handlers = [logging.StreamHandler(sys.stdout)]
+
+
+def _refuse(message: str) -> NoReturn:
+    print(f"Error: {message}", file=sys.stderr)
+    sys.exit(2)

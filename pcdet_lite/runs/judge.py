@@ -1,0 +1,72 @@
+"""How the predictions of one task are scored, submitted and drawn."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from pcdet_lite.data.datasets.base import Dataset
+from pcdet_lite.inputs.crop import crop
+from pcdet_lite.inputs.recentre import recentre
+from pcdet_lite.metrics.average_precision import score_boxes
+from pcdet_lite.metrics.report import Report
+from pcdet_lite.structures import Boxes, DataSpec, Detections, Scene
+from pcdet_lite.viz.boxes import draw_boxes
+
+
+@dataclass(frozen=True)
+class Judge(ABC):
+    spec: DataSpec
+    dataset: Dataset
+    benchmark: Any  # None, or a public protocol for this task
+    submission_dir: Path | None
+
+    @abstractmethod
+    def record(self, scene: Scene, prediction: Any) -> Any:
+        """The little that scoring needs of one frame. It is pickled to the other ranks."""
+
+    @abstractmethod
+    def report(self, records: Sequence[Any], split: str) -> Report:
+        """Score all the frames at once, on the first rank."""
+
+    @abstractmethod
+    def draw(self, path: Path, scene: Scene, prediction: Any) -> None: ...
+
+
+@dataclass(frozen=True)
+class BoxRecord:
+    truth: Boxes | None
+    found: Detections
+    reference: Any
+
+
+class BoxJudge(Judge):
+    def record(self, scene: Scene, prediction: Detections) -> BoxRecord:
+        truth = scene.boxes
+        if truth is not None:
+            # As in training, a box outside the range or without a point is neither an object nor background.
+            seen = crop(recentre(scene, self.spec.recentre), self.spec.point_range).boxes
+            assert seen is not None
+            truth = replace(truth, ignore=seen.ignore)
+        return BoxRecord(truth, prediction, None if self.benchmark is None else self.dataset.reference(scene.frame_id))
+
+    def report(self, records: Sequence[BoxRecord], split: str) -> Report:
+        truth = [record.truth for record in records if record.truth is not None]
+        found = [record.found for record in records if record.truth is not None]
+        report = score_boxes(truth, found, self.spec.classes, split) if truth else Report()
+        if unlabelled := len(records) - len(truth):
+            report |= Report(notes=[f"{unlabelled} of {len(records)} frames have no labels, and are not scored."])
+        if self.benchmark is None:
+            return report
+        references, found = [record.reference for record in records], [record.found for record in records]
+        if self.submission_dir is not None:
+            self.benchmark.write_submission(references, found, self.submission_dir)
+        return report | self.benchmark.score(references, found)
+
+    def draw(self, path: Path, scene: Scene, prediction: Detections) -> None:
+        local = recentre(scene, self.spec.recentre)
+        found = replace(prediction, boxes=prediction.boxes - np.append(local.origin, np.zeros(4)))
+        draw_boxes(path, crop(local, self.spec.point_range), found, extent=self.spec.point_range)

@@ -1,0 +1,83 @@
+"""The callback that gathers predictions from all ranks, scores them once, and draws some."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import torch.distributed
+from lightning import Callback, LightningModule, Trainer
+
+from pcdet_lite.data.datamodule import DataModule
+from pcdet_lite.metrics.report import Report
+from pcdet_lite.models.base import Model
+from pcdet_lite.runs.judge import Judge
+from pcdet_lite.runs.tasks import TASKS
+from pcdet_lite.structures import Scene
+
+PICTURED_FRAMES = 3
+
+
+class Scoring(Callback):
+    """Logs the scores of each validation or test, and keeps the latest in `report`.
+
+    `benchmark` adds a public protocol, such as `KittiBenchmark()`, whose files go to `submission_dir`.
+    """
+
+    def __init__(
+        self, benchmark: Any = None, picture_dir: str | Path | None = None, submission_dir: str | Path | None = None
+    ) -> None:
+        self.benchmark = benchmark
+        self.picture_dir = None if picture_dir is None else Path(picture_dir)
+        self.submission_dir = None if submission_dir is None else Path(submission_dir)
+        self.report = Report()
+        self._records: dict[str, Any] = {}
+
+    def on_validation_batch_end(
+        self,
+        trainer: Trainer,
+        pl_module: LightningModule,
+        outputs: Any,
+        batch: Sequence[Scene],
+        batch_idx: int,
+        dataloader_idx: int = 0,
+    ) -> None:
+        if trainer.sanity_checking:
+            return
+        judge = self._judge(trainer, pl_module)
+        for scene in batch:
+            if self.picture_dir and trainer.is_global_zero and len(self._records) < PICTURED_FRAMES:
+                self.picture_dir.mkdir(parents=True, exist_ok=True)
+                step = "" if trainer.state.fn != "fit" else f"step{trainer.global_step:06d}_"
+                name = re.sub(r"[^\w-]+", "_", scene.frame_id)
+                judge.draw(self.picture_dir / f"{step}{name}.png", scene, outputs[scene.frame_id])
+            self._records[scene.frame_id] = judge.record(scene, outputs[scene.frame_id])
+
+    def on_validation_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        if trainer.sanity_checking:
+            return
+        by_rank, self._records = [self._records], {}
+        if trainer.world_size > 1:
+            mine, by_rank = by_rank[0], by_rank * trainer.world_size
+            torch.distributed.all_gather_object(by_rank, mine)
+        if trainer.is_global_zero:
+            # Keyed by frame, so the repeats that even out the ranks count once.
+            records = {frame: record for part in by_rank for frame, record in part.items()}
+            split = _datamodule(trainer).test_split if trainer.testing else "val"
+            self.report = self._judge(trainer, pl_module).report([records[frame] for frame in sorted(records)], split)
+        self.report = trainer.strategy.broadcast(self.report)
+        pl_module.log_dict(self.report.scores)
+
+    on_test_batch_end = on_validation_batch_end
+    on_test_epoch_end = on_validation_epoch_end
+
+    def _judge(self, trainer: Trainer, model: LightningModule) -> Judge:
+        assert isinstance(model, Model)
+        return TASKS[model.task].judge(model.data, _datamodule(trainer).dataset, self.benchmark, self.submission_dir)
+
+
+def _datamodule(trainer: Trainer) -> DataModule:
+    datamodule = getattr(trainer, "datamodule", None)
+    if not isinstance(datamodule, DataModule):
+        raise TypeError("Scoring needs one of pcdet_lite's DataModules: pass it to the Trainer as datamodule=.")
+    return datamodule
