@@ -14,6 +14,7 @@ from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 
+from pcdet_lite.runs.allocator import keep_freed_memory
 from pcdet_lite.runs.arguments import key_of, prepare
 from pcdet_lite.runs.config import CONF_DIR, Config
 
@@ -28,6 +29,7 @@ def run_command(name: str, task: Callable[[Request], Any]) -> None:
     # Before torch loads: spinning threads would fight the loader workers for the cores.
     os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
     os.environ["HYDRA_FULL_ERROR"] = "1"  # or Hydra catches every error itself, and exits 1
+    keep_freed_memory()
     _show_notices()
     try:
         sys.argv[1:] = prepare(sys.argv[1:])
