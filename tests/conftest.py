@@ -4,6 +4,8 @@ from pathlib import Path
 import hypothesis
 import pytest
 
+from tests.ops.devices import device, shim, shim_folder  # noqa: F401
+
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 hypothesis.settings.load_profile("seeded")
 

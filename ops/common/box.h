@@ -68,3 +68,9 @@ PORTABLE double box_iou(const Box& a, const Box& b, bool solid) {
   const double size_a = 4 * a.half_l * a.half_w * height_a, size_b = 4 * b.half_l * b.half_w * height_b;
   return clamp(shared / (size_a + size_b - shared), 0.0, 1.0);
 }
+
+// For one pair on its own: most are far apart, and are settled before any sine is taken.
+PORTABLE double iou_of_rows(const double* a, const double* b, bool solid) {
+  const double sides = (a[3] + a[4] + b[3] + b[4]) / 2;
+  return fabs(a[0] - b[0]) < sides && fabs(a[1] - b[1]) < sides ? box_iou(load_box(a), load_box(b), solid) : 0;
+}

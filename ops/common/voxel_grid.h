@@ -19,3 +19,9 @@ template <class T> struct VoxelGrid {
     return int32_t(inside ? lesser((value - low[axis]) / size[axis], last[axis]) : T(-1));
   }
 };
+
+// Its high bits are the well mixed ones.
+PORTABLE uint32_t cell_hash(uint32_t cloud, uint32_t z, uint32_t y, uint32_t x) {
+  const uint32_t sum = x * 0x9E3779B1u + y * 0x85EBCA77u + z * 0xC2B2AE3Du + cloud * 0x27D4EB2Fu;
+  return (sum ^ sum >> 15) * 0x2C1B3C6Du;
+}

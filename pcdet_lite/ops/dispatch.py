@@ -29,16 +29,12 @@ def kernel(name: str, *, writes: list[str]) -> Callable[[Callable[P, None]], Cal
 
     def register(on_cuda: Callable[P, None]) -> Callable[P, None]:
         _library.define(name + torch.library.infer_schema(on_cuda, mutates_args=writes))
-        _library.impl(name, functools.partial(run_on_cpu, name), "CPU")
+        _library.impl(name, lambda *args: run_on_cpu(name, *args), "CPU")
         _library.impl(name, on_cuda, "CUDA")
         _library.impl(name, lambda *args: None, "Meta")
-        CUDA_SIDES[name] = on_cuda
         return getattr(torch.ops.pcdet_lite, name).default
 
     return register
-
-
-CUDA_SIDES: dict[str, Callable[..., None]] = {}
 
 
 def run_on_cpu(name: str, *args: Any) -> None:

@@ -53,6 +53,6 @@ def _query(
     keys = offsets.new_empty(total)
     launch_over(total, "ball_query.cu", "cell_keys", xyz, total, offsets, clouds, radius, keys)
     keys, order = keys.sort(stable=True)
-    grid = (xyz.index_select(0, order), keys, order, total)
+    grid = (xyz.index_select(0, order), keys, order, total, offsets)
     query = (centers, rows, center_offsets, clouds, min_radius, radius, nearest, wanted)
     launch_over(rows * WARP, "ball_query.cu", "ball_query", *grid, *query, neighbors)

@@ -42,7 +42,7 @@ def _sample(points: Tensor, offsets: Tensor, samples: Tensor) -> None:
     low, high = points[:, :3].aminmax(dim=0)
     launch_over(total, "farthest_point_sample.cu", "curve_keys", points, total, dims, low, high, keys)
     order = keys.argsort()
-    columns = points.T.index_select(1, order)
+    columns = points.index_select(0, order).T.contiguous()
     distances = points.new_empty(total)
     arguments = (points, columns, order, total, dims, offsets, count, distances, samples)
     launch("farthest_point_sample.cu", "farthest_point_sample", clouds, THREADS, *arguments)

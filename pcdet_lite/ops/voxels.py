@@ -56,7 +56,7 @@ class Voxels:
     @functools.cached_property
     def _runs(self) -> tuple[Tensor, Tensor]:
         """Voxel `v` holds the points `rows[offsets[v]:offsets[v + 1]]`."""
-        offsets = torch.nn.functional.pad(self.counts.cumsum(0), (1, 0))
+        offsets = _running_count(self.counts)
         rows = torch.empty_like(self.point_voxel)
         _group(self.point_voxel, offsets, rows)
         return offsets, rows
@@ -128,7 +128,35 @@ def _voxelize(
     counts: Tensor,
     totals: Tensor,
 ) -> None:
-    raise NotImplementedError
+    total, columns = points.shape
+    cells = points.new_empty(total, 4, dtype=torch.int32)
+    arguments = (points.contiguous(), total, columns, offsets, len(offsets) - 1, spec, cells)
+    launch_over(total, "voxelize.cu", f"find_cells_{C_TYPES[points.dtype]}", *arguments)
+
+    bits = total.bit_length() + 1
+    table, slots = cells.new_full([2**bits + 1], -1), torch.empty_like(point_voxel)
+    launch_over(total, "voxelize.cu", "elect_leaders", cells, total, bits, table, slots)
+    leaders, rows = table[slots], torch.arange(total, device=points.device)
+
+    leads = leaders == rows
+    occupied = numbers = _running_count(leads)
+    if max_voxels < total:
+        cloud_starts = offsets.clamp(0, total)[cells[:, 0]]
+        numbers = _running_count(leads & (occupied[:-1] - occupied[cloud_starts] < max_voxels))
+    counts.zero_()
+    launch_over(total, "voxelize.cu", "fill_voxels", cells, total, leaders, numbers, coords, point_voxel, counts)
+
+    if max_points < total:
+        voxel, order = point_voxel.sort(stable=True)
+        arrival = rows - torch.searchsorted(voxel, voxel)
+        point_voxel.scatter_(0, order, voxel.where(arrival < max_points, -1))
+        counts.clamp_(max=max_points)
+    totals.copy_(torch.stack([numbers[-1], (leaders >= 0).sum() - counts.sum(), occupied[-1] - numbers[-1]]))
+
+
+def _running_count(counts: Tensor) -> Tensor:
+    """[N] -> [N + 1], from 0."""
+    return torch.nn.functional.pad(counts.cumsum(0), (1, 0))
 
 
 @kernel("group_by_voxel", writes=["rows"])
