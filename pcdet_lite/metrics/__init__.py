@@ -1,5 +1,6 @@
 """Scores: the lidar-only AP, and the public benchmarks' protocols."""
 
 from pcdet_lite.metrics.kitti import KittiBenchmark
+from pcdet_lite.metrics.nuscenes import NuScenesBenchmark
 
-__all__ = ["KittiBenchmark"]
+__all__ = ["KittiBenchmark", "NuScenesBenchmark"]
