@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -51,14 +51,11 @@ def draw_boxes(
     figure, axes = _canvas(low + shift, high + shift, scene.frame_id)
     _draw_points(axes, xyz + scene.origin)
 
-    legend = [
-        _draw_outlines(axes, boxes, shift, label, colour, width=0.8, style=style)
-        for label, boxes, colour, style in (
-            ("true", truth.geometry[~truth.ignore], TRUE, "solid"),
-            ("ignored", truth.geometry[truth.ignore], IGNORED, "dashed"),
-        )
-        if len(boxes)
-    ]
+    legend = []
+    if len(counted := truth.geometry[~truth.ignore]):
+        legend.append(_draw_outlines(axes, counted, shift, "true", TRUE, width=0.8))
+    if len(ignored := truth.geometry[truth.ignore]):
+        legend.append(_draw_outlines(axes, ignored, shift, "ignored", IGNORED, width=0.8, style="dashed"))
     for label in np.unique(found.labels):
         boxes = found.boxes[found.labels == label]
         legend.append(_draw_outlines(axes, boxes, shift, found.classes[label], _colour(label), width=1.2, fill=0.2))
@@ -128,8 +125,8 @@ def _draw_points(axes: Axes, xyz: np.ndarray) -> None:
     if not len(xyz):
         return
     # One plot for each band of height is ten times quicker than a scatter with a colour for each point.
-    edges = np.linspace(*np.quantile(xyz[:, 2], [0.05, 0.98]), HEIGHT_COLOURS.N - 1)
-    bands = np.digitize(xyz[:, 2], edges)
+    low, high = np.quantile(xyz[:, 2], [0.05, 0.98])
+    bands = np.digitize(xyz[:, 2], np.linspace(low, high, HEIGHT_COLOURS.N - 1))
     size = float(np.clip(170 / np.sqrt(len(xyz)), 0.9, 3))
     for band in np.unique(bands):
         x, y = xyz[bands == band, :2].T
@@ -143,7 +140,7 @@ def _draw_outlines(
     label: str,
     colour: str,
     width: float,
-    style: str = "solid",
+    style: Literal["solid", "dashed"] = "solid",
     fill: float = 0.0,
 ) -> Line2D:
     """Draw each footprint with a stroke from its centre to its front. Returns the entry for the legend."""

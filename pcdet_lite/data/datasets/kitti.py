@@ -8,6 +8,7 @@ from pcdet_lite.io.binary import read_rows
 from pcdet_lite.io.frame_list import read_frame_list
 from pcdet_lite.io.kitti_camera import USUAL_IMAGE_SIZE, KittiFrame, read_calibration, read_image_size, read_plane
 from pcdet_lite.io.kitti_objects import KittiObjects, read_objects
+from pcdet_lite.io.notices import warn_once
 from pcdet_lite.structures import Boxes, Scene, UserError
 
 SUFFIXES = {"velodyne": ".bin", "label_2": ".txt", "calib": ".txt", "image_2": ".png", "planes": ".txt"}
@@ -35,14 +36,12 @@ class Kitti(Dataset):
         return self._training + self._testing
 
     def splits(self) -> Mapping[str, Sequence[str]]:
-        lists = {name: self.root / "ImageSets" / f"{name}.txt" for name in ("train", "val", "test")}
-        listed = {name: read_frame_list(path) for name, path in lists.items() if path.is_file()}
-        splits = {}
-        if self._training:
-            val = listed.get("val", [])
-            splits = {"train": listed.get("train", sorted(set(self._training) - set(val))), "val": val}
-        if self._testing:
-            splits["test"] = [TESTING + stem for stem in listed["test"]] if "test" in listed else self._testing
+        val = self._listed("val", self._training)
+        splits = {
+            "train": self._listed("train", self._training) or sorted(set(self._training) - set(val)),
+            "val": val,
+            "test": self._listed("test", self._testing, TESTING) or self._testing,
+        }
         return {name: frames for name, frames in splits.items() if frames}
 
     def read(self, frame: str) -> Scene:
@@ -68,6 +67,20 @@ class Kitti(Dataset):
         path = self._path(frame, "calib")
         calibration = read_calibration(path) if path.is_file() else None
         return KittiFrame(path.stem, self._labels(frame), calibration, self._image_size(frame))
+
+    def _listed(self, split: str, present: Sequence[str], prefix: str = "") -> list[str]:
+        """The frames of a split's list. A partial copy of KITTI often comes with the whole lists."""
+        path = self.root / "ImageSets" / f"{split}.txt"
+        if not present or not path.is_file():
+            return []
+        listed = [prefix + stem for stem in read_frame_list(path)]
+        missing = set(listed) - set(present)
+        if len(missing) == len(listed):
+            return listed  # to use this split is an error, and reading it will name the missing file
+        if missing:
+            share = f"{len(missing)} of its {len(listed)} frames"
+            warn_once(path, split, f"leaving out {share}, which have no scan and no labels, such as {min(missing)}.")
+        return [frame for frame in listed if frame not in missing]
 
     def _labels(self, frame: str) -> KittiObjects | None:
         path = self._path(frame, "label_2")

@@ -99,7 +99,7 @@ class NuScenes(Dataset):
 
     @cached_property
     def _splits(self) -> dict[str, np.ndarray]:
-        splits = {}
+        splits: dict[str, np.ndarray] = {}
         for folder, index in zip(self.folders, self._indexes, strict=True):
             here, val = self._downloaded(folder, index), np.isin(index.scenes, val_scenes(folder.name))
             masks = {"test": here} if folder.name == TEST else {"train": here & ~val, "val": here & val}

@@ -77,6 +77,13 @@ def test_lists_choose_the_splits_and_train_never_defaults_to_val_frames(tmp_path
     assert Kitti(tmp_path / "training").splits() == Kitti(tmp_path).splits()
 
 
+def test_listed_frames_that_a_partial_copy_lacks_are_left_out_with_a_warning(tmp_path, caplog):
+    write_kitti(tmp_path, frames=2)
+    write_lists(tmp_path, train="000000\n000007\n", val="000001\n")
+    assert Kitti(tmp_path).splits() == {"train": ["000000"], "val": ["000001"]}
+    assert "train.txt: leaving out 1 of its 2 frames" in caplog.text
+
+
 def test_labels_alone_give_frames_splits_and_references(tmp_path):
     write_kitti(tmp_path, frames=2)
     write_lists(tmp_path, train="000000", val="000001")
