@@ -12,6 +12,7 @@ from pcdet_lite.structures import UserError
 
 _RIVAL_COUNTS = range(3, 13)
 _SAMPLE_VALUES = 6000
+_CLEARLY = 1.5  # on real scans, a false rival reaches 1.001 and a true one 1.8 or more
 _ABSURD = 1e12  # no coordinate is this large, but other bytes read as float32 often are
 
 
@@ -64,12 +65,12 @@ def _better_count(values: np.ndarray, count: int, rivals: list[int]) -> int | No
         return min(float(np.square(rows.mean(axis=1)).mean()), 0.999)
 
     own = explained(count)
-    if own > 0.5:
+    if _CLEARLY * own > 1:
         return None
     shares = {rival: explained(rival) for rival in rivals}
     rival = min(rival for rival in rivals if shares[rival] >= 0.9 * max(shares.values()))  # multiples fit as well
     evidence = len(values) * np.log((1 - own) / (1 - shares[rival]))  # χ² with about `rival` degrees, by chance
-    return rival if shares[rival] > 2 * own and evidence > 20 + 3 * rival else None
+    return rival if shares[rival] > _CLEARLY * own and evidence > 20 + 3 * rival else None
 
 
 def _is_garbage(values: np.ndarray, count: int) -> bool:

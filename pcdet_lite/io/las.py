@@ -21,6 +21,7 @@ _FEATURES = (
     *("intensity", "return_number", "number_of_returns", "classification", "user_data", "gps_time"),
     *("red", "green", "blue", "nir"),
 )
+_LAYERS = {6: 9, 7: 10, 8: 11, 9: 10, 10: 12}  # that LAZ compresses apart, by point format
 # GeoTIFF's keys, and its codes for the metre, the foot and the US survey foot.
 _MODEL_TYPE, _GEOGRAPHIC, _HORIZONTAL_UNIT, _VERTICAL_UNIT = 1024, 2, 3076, 4099
 _UNITS = {9001: 1.0, 9002: 0.3048, 9003: 1200 / 3937}
@@ -101,7 +102,24 @@ def _room(file: BinaryIO, header: laspy.LasHeader, size: int) -> int:
     if not 0 < table <= size - 8:
         raise ValueError("its table of chunks is missing")
     (chunks,) = _unpack(file, table + 4, "<I")
-    return chunks * settings.chunk_size() if chunks <= whole_points else 0  # a chunk starts with one whole point
+    if chunks > whole_points:  # a chunk starts with one whole point
+        return 0
+    if header.point_format.id in _LAYERS:
+        _check_layers(file, header, chunks, table)
+    return chunks * settings.chunk_size()
+
+
+def _check_layers(file: BinaryIO, header: laspy.LasHeader, chunks: int, end: int) -> None:
+    """From point format 6 on, a chunk lists the sizes of its layers, and lazrs allocates whatever they claim."""
+    layers = _LAYERS[header.point_format.id] + header.point_format.num_extra_bytes
+    position = header.offset_to_point_data + 8
+    for _ in range(chunks):
+        if position == end:  # some writers close with an empty chunk
+            break
+        position += header.point_format.size + 4  # the first point, and the count
+        position += 4 * layers + sum(_unpack(file, position, f"<{layers}I"))
+        if position > end:
+            raise ValueError("a chunk announces more bytes than the file holds")
 
 
 def _units(path: Path, header: laspy.LasHeader) -> tuple[float, float, float]:

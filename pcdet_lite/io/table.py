@@ -64,7 +64,7 @@ def _narrow(column: np.ndarray, dtype: np.dtype) -> np.ndarray:
 
 
 def _is_data(fields: list[str]) -> bool:
-    return len(fields) >= 3 and (is_number(fields[0]) or sum(map(is_number, fields)) >= 3)
+    return len(fields) >= 3 and (is_number(fields[0].replace(",", "")) or sum(map(is_number, fields)) >= 3)
 
 
 def _find_header(path: Path, line_count: int) -> list[str] | None:
@@ -89,7 +89,9 @@ def _read_numbers(first: Line, kept: Sequence[int], count: int | None = None) ->
     separator, width = find_separator(first.text), len(first.fields)
     try:
         with open_text(first.path) as file, warnings.catch_warnings(action="ignore"):
-            rows = np.loadtxt(file, delimiter=separator, skiprows=first.number - 1, max_rows=count, ndmin=2)
+            rows = np.loadtxt(
+                file, comments=None, delimiter=separator, skiprows=first.number - 1, max_rows=count, ndmin=2
+            )
     except ValueError:
         values = array("d")
         for line in islice((line for line in iter_lines(first.path) if line.number >= first.number), count):

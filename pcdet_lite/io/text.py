@@ -12,6 +12,8 @@ from typing import TextIO
 from pcdet_lite.io.binary import open_file
 from pcdet_lite.structures import UserError
 
+_COMMENT = re.compile(r"#(?!N/A|[A-Z/0]+[!?])")  # a spreadsheet's #DIV/0! is a bad value, not a comment
+
 
 @dataclass(frozen=True)
 class Line:
@@ -48,7 +50,7 @@ def iter_lines(path: str | Path) -> Iterator[Line]:
     path = Path(path)
     with open_text(path) as file:
         for number, text in enumerate(map(str.strip, file), 1):
-            if not text.startswith("#") and (fields := split_fields(text)):
+            if not _COMMENT.match(text) and (fields := split_fields(text)):
                 yield Line(path, number, text, fields)
 
 
