@@ -2,7 +2,9 @@ import os
 from pathlib import Path
 
 import hypothesis
+import matplotlib
 import pytest
+import torch
 
 from tests.ops.devices import device, shim, shim_folder  # noqa: F401
 
@@ -17,3 +19,19 @@ def real_data():
     if not folder or not Path(folder).is_dir():
         pytest.skip("PCDET_TEST_DATA names no folder")
     return Path(folder).resolve()
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_home(tmp_path_factory):
+    """Keep caches out of the developer's folders, W&B off the network, and each test process on one core."""
+    home = tmp_path_factory.mktemp("home")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("MPLCONFIGDIR", matplotlib.get_cachedir())  # its font list takes seconds to rebuild
+        for name in ("XDG_CACHE_HOME", "WANDB_CONFIG_DIR", "WANDB_CACHE_DIR", "WANDB_DATA_DIR"):
+            patch.setenv(name, str(home))
+        patch.setenv("NETRC", str(home / "netrc"))
+        patch.setenv("WANDB_ERROR_REPORTING", "false")
+        patch.delenv("WANDB_API_KEY", raising=False)
+        patch.setenv("OMP_NUM_THREADS", "1")
+        torch.set_num_threads(1)
+        yield
