@@ -4,6 +4,7 @@ labelCloud's `kitti_untransformed` lines are read too, where its `_classes.json`
 """
 
 import math
+from dataclasses import replace
 from itertools import dropwhile, islice
 from pathlib import Path
 
@@ -15,7 +16,7 @@ from pcdet_lite.io.convention import BoxConvention
 from pcdet_lite.io.labelcloud import CLASSES_FILE, read_settings
 from pcdet_lite.io.limits import MAX_BOXES, check_box_count
 from pcdet_lite.io.notices import warn_once
-from pcdet_lite.io.text import Line, is_number, iter_lines
+from pcdet_lite.io.text import Line, find_separator, is_number, iter_lines
 from pcdet_lite.structures import Boxes, Detections
 
 _LAYOUT = "`x y z l w h yaw class`"
@@ -27,6 +28,7 @@ _COLUMN_NAMES = (
     ("w", "width", "dy"),
     ("h", "height", "dz"),
     ("yaw", "heading"),
+    ("class", "name", "label", "category", "type"),
 )
 _KITTI_NUMBERS = 14
 
@@ -35,8 +37,10 @@ def read_box_text(path: Path, convention: BoxConvention) -> Boxes:
     lines = list(islice(iter_lines(path), 2 * MAX_BOXES))
     body = list(dropwhile(_is_title, lines))
     check_box_count(path, len(body))
-    has_header = [_check_header(line) for line in lines[: len(lines) - len(body)]]
-    if lines and not body and not any(has_header):
+    headers = [line for line in lines[: len(lines) - len(body)] if len(_places(line)) >= 3]
+    if headers:
+        body = _in_our_order(headers[-1], body)
+    elif lines and not body:
         raise lines[0].error(f"this is no box. Write {_LAYOUT}, one box a line.")
 
     scored = any(len(line.fields) > 8 and _is_decimal(line.fields[-1]) for line in body)
@@ -56,15 +60,25 @@ def _is_title(line: Line) -> bool:
     return not is_number(line.fields[0]) and sum(map(is_number, line.fields)) < 4
 
 
-def _check_header(line: Line) -> bool:
-    """Whether the line names the columns. It may not put them in another order."""
+def _places(line: Line) -> dict[int, int]:
+    """Where a header puts each of our columns that it names."""
     names = [plain_name(field) for field in line.fields]
-    known = {
-        place: i for i, name in enumerate(names) for place, synonyms in enumerate(_COLUMN_NAMES) if name in synonyms
-    }
-    if len(known) >= 3 and any(place != index for place, index in known.items()):
-        raise line.error(f"the columns are in another order than {_LAYOUT}. Reorder them.")
-    return len(known) >= 3
+    return {ours: i for i, name in enumerate(names) for ours, synonyms in enumerate(_COLUMN_NAMES) if name in synonyms}
+
+
+def _in_our_order(header: Line, body: list[Line]) -> list[Line]:
+    places = _places(header)
+    if len(places) < len(_COLUMN_NAMES):
+        if any(ours != theirs for ours, theirs in places.items()):
+            raise header.error(f"the columns are in another order than {_LAYOUT}. Reorder them, or use these names.")
+        return body
+    order = [places[ours] for ours in range(len(places))]
+    if order == list(range(len(places))) and [plain_name(name) for name in header.fields[8:]] in ([], ["score"]):
+        return body
+    for line in body:
+        if not max(order) < len(line.fields) <= len(header.fields):
+            raise line.error(f"it has {len(line.fields)} values, but the header names {len(header.fields)}.")
+    return [replace(line, fields=[line.fields[i] for i in order]) for line in body]
 
 
 def _is_decimal(field: str) -> bool:
@@ -80,9 +94,10 @@ def _parse(line: Line, scored: bool) -> tuple[list[float], str]:
         words = words[:-1]
     if len(words) == 1 and is_number(words[0]) and float(words[0]).is_integer():
         words = [str(int(float(words[0])))]  # a class id, which numpy.savetxt writes as 1.000e+00
-    if any(map(_is_decimal, words)) or not all(words) or (len(words) > 1 and all(map(is_number, words))):
+    extra_columns = len(words) > 1 and (find_separator(line.text) or all(map(is_number, words)))
+    if extra_columns or any(map(_is_decimal, words)) or not "".join(words).strip():
         raise line.error(f"{' '.join(words)[:80]!r} is no class name. Write {_LAYOUT}, and at most a score after it.")
-    return line.numbers(0, 7), " ".join(words)
+    return line.numbers(0, 7), " ".join(" ".join(words).split())
 
 
 def _is_kitti(line: Line) -> bool:

@@ -28,9 +28,9 @@ def map_array(path: Path) -> np.ndarray:
 
 def read_npy(path: Path, columns: Sequence[str] | None) -> PointCloud:
     array = map_array(path)
-    if array.dtype.names:
+    if fields := array.dtype.names:
         array = array.reshape(-1)
-        names = [name for name in array.dtype.names if array.dtype[name].kind in "fiub"]
+        names = [name for name in fields if array.dtype[name].kind in "fiub"]
         return PointCloud.from_columns(path, names, (array[name] for name in names))
     if array.shape == (0,):
         array = np.zeros((0, len(columns) if columns else 4), np.float32)

@@ -30,7 +30,8 @@ def read_ply(path: Path) -> PointCloud:
 
 def _layout(path: Path, lines: list[list[str]]) -> tuple[str, int, list[tuple[str, str]]]:
     """The encoding, the number of vertices, and the name and type of each of their properties."""
-    encoding, element, count, properties = None, None, None, []
+    encoding, element, count = "", "", None
+    properties: list[tuple[str, str]] = []
     for number, words in enumerate(lines, 1):
         match words:
             case ["format", name, _] if name in _BYTE_ORDERS:
@@ -46,6 +47,6 @@ def _layout(path: Path, lines: list[list[str]]) -> tuple[str, int, list[tuple[st
                 pass
             case ["format" | "element" | "property", *_]:
                 raise damaged_header(path, f"line {number}, {' '.join(words)[:80]!r}, is not supported")
-    if encoding is None or count is None or not properties:
+    if not encoding or count is None or not properties:
         raise damaged_header(path, "it lacks the format, or the vertex element and its properties")
     return encoding, count, properties
