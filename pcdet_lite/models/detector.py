@@ -2,27 +2,16 @@
 
 from abc import abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
-from torch import Tensor
 
 from pcdet_lite.inputs.crop import crop
 from pcdet_lite.inputs.fit import EVALUATION_SEED, fit, restore, select_features
 from pcdet_lite.inputs.pack import pack
 from pcdet_lite.inputs.recentre import recentre
 from pcdet_lite.models.base import Model, Points
-from pcdet_lite.structures import Batch, Detections, Scene
-
-
-@dataclass(frozen=True)
-class Decoded:
-    """One cloud's boxes in the model's frame, on the model's device, in any order."""
-
-    boxes: Tensor  # [M, 7]
-    scores: Tensor  # [M]
-    labels: Tensor  # [M]
-    velocity: Tensor | None = None  # [M, 2]
+from pcdet_lite.structures import Batch, Decoded, Detections, Scene
 
 
 class Detector(Model):

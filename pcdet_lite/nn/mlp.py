@@ -11,7 +11,7 @@ class RowNorm(nn.BatchNorm1d):
     """Batch norm that also takes one row or none. They have no statistics, so they get the running ones."""
 
     def forward(self, rows: Tensor) -> Tensor:
-        if len(rows) > 1:
+        if rows.numel() > self.num_features:
             return super().forward(rows)
         return F.batch_norm(rows, self.running_mean, self.running_var, self.weight, self.bias, eps=self.eps)
 

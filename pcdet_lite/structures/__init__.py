@@ -1,7 +1,7 @@
 """The records that pass between stages."""
 
 from pcdet_lite.structures.batch import Batch
-from pcdet_lite.structures.detections import Detections
+from pcdet_lite.structures.detections import Decoded, Detections
 from pcdet_lite.structures.errors import UserError
 from pcdet_lite.structures.scene import UNLABELLED, Boxes, Scene
 from pcdet_lite.structures.specs import Choice, DataSpec, DataStats, InputSpec, Task
@@ -13,6 +13,7 @@ __all__ = [
     "Choice",
     "DataSpec",
     "DataStats",
+    "Decoded",
     "Detections",
     "InputSpec",
     "Scene",

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 
 import numpy as np
+from torch import Tensor
 
 
 @dataclass(frozen=True)
@@ -34,3 +35,17 @@ class Detections:
         return replace(
             self, boxes=self.boxes[rows], scores=self.scores[rows], labels=self.labels[rows], velocity=velocity
         )
+
+
+@dataclass(frozen=True)
+class Decoded:
+    """One cloud's boxes in the model's frame, on the model's device, in any order."""
+
+    boxes: Tensor  # [M, 7]
+    scores: Tensor  # [M]
+    labels: Tensor  # [M]
+    velocity: Tensor | None = None  # [M, 2]
+
+    def __getitem__(self, rows: Tensor) -> Decoded:
+        velocity = None if self.velocity is None else self.velocity[rows]
+        return Decoded(self.boxes[rows], self.scores[rows], self.labels[rows], velocity)

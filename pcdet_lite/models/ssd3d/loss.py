@@ -10,8 +10,9 @@ from torch.nn import functional as F
 
 from pcdet_lite import ops
 from pcdet_lite.models.ssd3d.backbone import Foreground
-from pcdet_lite.models.ssd3d.coder import Heading, decode_boxes
+from pcdet_lite.models.ssd3d.coder import decode_boxes
 from pcdet_lite.models.ssd3d.head import Output
+from pcdet_lite.nn.heading import Heading
 from pcdet_lite.nn.set_abstraction import even_offsets
 from pcdet_lite.structures import Batch
 from pcdet_lite.structures.geometry import CORNER_SIGNS
@@ -73,8 +74,8 @@ class Loss:
         sums: dict[Term, Tensor] = {
             "centre": self._distance(codes[:, :3], truth[:, :3] - candidates),
             "size": self._distance(codes[:, 3:6], truth[:, 3:6] / 2),
-            "direction": direction,
-            "angle": angle,
+            "direction": direction.sum(),
+            "angle": angle.sum(),
             "corner": self._distance(corners(boxes), corners(truth)),
         }
         return {name: total / (len(truth) + EPSILON) for name, total in sums.items()}

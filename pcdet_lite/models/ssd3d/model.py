@@ -8,11 +8,12 @@ from torch import Tensor
 
 from pcdet_lite.models.detector import Decoded, Detector
 from pcdet_lite.models.ssd3d.backbone import Backbone, Layer
-from pcdet_lite.models.ssd3d.coder import AxisHeading, BinnedHeading
-from pcdet_lite.models.ssd3d.decode import Suppression, decode
+from pcdet_lite.models.ssd3d.decode import decode
 from pcdet_lite.models.ssd3d.head import CandidateLayer, Head, Output
 from pcdet_lite.models.ssd3d.loss import Loss, Term
+from pcdet_lite.nn.heading import AxisHeading, BinnedHeading
 from pcdet_lite.nn.set_abstraction import PointSet, Scale
+from pcdet_lite.nn.suppression import Suppression
 from pcdet_lite.structures import Batch, DataSpec, InputSpec
 
 

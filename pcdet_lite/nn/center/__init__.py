@@ -1,0 +1,1 @@
+"""The centre head: a heatmap of objects' centres, and a box at each cell."""

@@ -1,0 +1,80 @@
+"""From many boxes for each object to one."""
+
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import torch
+from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
+from torch import Tensor
+
+from pcdet_lite import ops
+from pcdet_lite.structures import Decoded
+
+VOTING_IOU = 0.5
+
+
+@dataclass(frozen=True)
+class Suppression:
+    """A box goes when a better one of its group, which stays, is too close.
+
+    `rotated` measures that by the IoU of the footprints, and `hulls` by that of their axis-aligned outlines. `voting`
+    is `rotated`, and then averages each box with its near twins. `circle` goes by the distance between the centres.
+    """
+
+    method: Literal["rotated", "hulls", "voting", "circle"]
+    iou: NonNegativeFloat
+    max_boxes: PositiveInt
+    radii: tuple[PositiveFloat, ...] | None = None  # circle: one for each group, or else the better box's shorter side
+
+    def __call__(self, found: Decoded, groups: Tensor, score_threshold: float) -> Decoded:
+        """`groups` [M] says which of one cloud's boxes compete. Boxes that are not finite are dropped."""
+        finite = (found.boxes.sum(dim=1) + found.scores).isfinite().nonzero()[:, 0]
+        if not len(finite):
+            return found[finite]
+        found, groups = found[finite], groups[finite]
+        outlines = _hulls(found.boxes) if self.method == "hulls" else found.boxes.clone()
+        # Side by side, each group in a strip of its own, one pass suppresses within groups only.
+        outlines[:, 0] += groups * 2 * (outlines[:, 0].abs().amax() + outlines[:, 3:5].amax())
+
+        rivals = (found.scores >= score_threshold).nonzero()[:, 0]
+        if self.method == "circle":
+            survivors = self._by_distance(found[rivals], groups[rivals])
+        else:
+            survivors = ops.nms_bev(outlines[rivals], found.scores[rivals], self.iou)
+        kept = rivals[survivors[: self.max_boxes]]
+        if self.method != "voting":
+            return found[kept]
+        weights = (ops.box_iou_bev(outlines[kept], outlines) > VOTING_IOU) * found.scores.clamp(min=1e-6) ** 2
+        return replace(found[kept], boxes=_average(found.boxes, found.boxes[kept], weights))
+
+    def _by_distance(self, found: Decoded, groups: Tensor) -> Tensor:
+        """Indices of the boxes that stay, best first."""
+        order = found.scores.argsort(descending=True, stable=True)
+        boxes, groups = found.boxes[order], groups[order]
+        radii = boxes[:, 3:5].amin(dim=1) if self.radii is None else boxes.new_tensor(self.radii)[groups]
+        distances = torch.hypot(boxes[:, None, 0] - boxes[:, 0], boxes[:, None, 1] - boxes[:, 1])
+        better, worse = ((distances <= radii[:, None]) & (groups[:, None] == groups)).triu(1).nonzero().unbind(1)
+        # Each round settles one more link of every chain of close boxes, so this ends at the greedy result.
+        stays = torch.ones_like(order, dtype=torch.bool)
+        while not torch.equal(stays, settled := torch.ones_like(stays).index_fill(0, worse[stays[better]], False)):
+            stays = settled
+        return order[stays]
+
+
+def _hulls(boxes: Tensor) -> Tensor:
+    hulls = boxes.clone()
+    hulls[:, 3:5], hulls[:, 6] = hull_sizes(boxes), 0
+    return hulls
+
+
+def hull_sizes(boxes: Tensor) -> Tensor:
+    """[M, 7] -> [M, 2] how far each box spreads along x and y."""
+    cos, sin = boxes[:, 6:].cos().abs(), boxes[:, 6:].sin().abs()
+    return cos * boxes[:, 3:5] + sin * boxes[:, 3:5].flip(1)
+
+
+def _average(boxes: Tensor, leaders: Tensor, weights: Tensor) -> Tensor:
+    """Move each of K leaders to the mean of the boxes, by `[K, M]` weights. A box turned by π is the same box."""
+    gaps = boxes - leaders[:, None]
+    gaps[..., 6] = (gaps[..., 6] + torch.pi / 2) % torch.pi - torch.pi / 2
+    return leaders + (weights[..., None] * gaps).sum(dim=1) / weights.sum(dim=1, keepdim=True).clamp(min=1e-12)
