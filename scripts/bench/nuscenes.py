@@ -6,6 +6,7 @@ The peer is what the devkit does at every start: `json.load` of each table, kept
 """
 
 import argparse
+import gc
 import json
 import multiprocessing
 import re
@@ -21,6 +22,7 @@ from tests.io.nuscenes_files import Drives
 
 VERSION, SCENES, SAMPLES, WORKERS = "v1.0-trainval", 850, 34_149, 4
 REAL_SIZE = Drives(objects=40, scans_per_sample=10, camera_rows=67, points=34_000, one_scan=True)
+FORK = multiprocessing.get_context("fork")
 
 
 def private_megabytes():
@@ -30,8 +32,12 @@ def private_megabytes():
     return sum(int(kilobytes) for inode, kilobytes in regions if inode == "0") / 1024
 
 
+def peak_megabytes():
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+
+
 def in_fresh_process(function, *arguments):
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+    with ProcessPoolExecutor(1, FORK) as pool:
         return pool.submit(function, *arguments).result()
 
 
@@ -41,19 +47,19 @@ def generate(root, scenes):
 
 
 def measure(start, root):
-    """Processor seconds and peak megabytes of starting, and what each of the forked workers then copies."""
-    began = time.process_time()
+    """Processor seconds and peak megabytes of starting, and what a forked worker copies as it reads its labels."""
+    began, imports = time.process_time(), peak_megabytes()
     visit = start(root)
-    seconds, peak = time.process_time() - began, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+    seconds, peak = time.process_time() - began, peak_megabytes() - imports
 
     def work(worker):
         before = private_megabytes()
         visit(worker)
         growth[worker] = private_megabytes() - before
 
-    context = multiprocessing.get_context("fork")
-    growth = context.Array("d", [float("nan")] * WORKERS)
-    workers = [context.Process(target=work, args=[worker]) for worker in range(WORKERS)]
+    gc.freeze()  # or a collection would copy the objects of every imported module, whatever the reader does
+    growth = FORK.Array("d", [float("nan")] * WORKERS)
+    workers = [FORK.Process(target=work, args=[worker]) for worker in range(WORKERS)]
     for process in workers:
         process.start()
     for process in workers:
@@ -68,8 +74,6 @@ def start_ours(root):
     def visit(worker):
         for frame in frames[worker::WORKERS]:
             dataset.boxes(frame)
-        for frame in frames[worker::1000]:
-            dataset.read(frame)
 
     return visit
 
