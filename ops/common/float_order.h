@@ -4,13 +4,15 @@
 
 #include "common/portable.h"
 
+template <class Bits> constexpr Bits kAllButSign = ~0ull >> (65 - 8 * sizeof(Bits));
+
 // Grows with the float's value. Both zeros are equal, and a NaN of either sign is above infinity, so that a maximum
-// passes it on. `infinity` is the bits of +inf.
-template <class Bits> PORTABLE Bits float_order(Bits bits, Bits infinity) {
-  const Bits magnitude = bits & Bits(~0ull >> (65 - 8 * sizeof(Bits)));
-  return (bits < 0) & (magnitude <= infinity) ? Bits(-magnitude) : magnitude;
+// passes it on. `infinity` is the bits of +inf. `T` is `Bits`, a wider integer, or a vector of either.
+template <class Bits, class T> PORTABLE T float_order(T bits, Bits infinity) {
+  const T magnitude = bits & kAllButSign<Bits>;
+  return (bits < 0) & (magnitude <= infinity) ? T(-magnitude) : magnitude;
 }
 
-template <class Bits> PORTABLE Bits from_float_order(Bits order) {
-  return order < 0 ? Bits(-order | Bits(1ull << (8 * sizeof(Bits) - 1))) : order;
+template <class Bits, class T> PORTABLE T from_float_order(T order) {
+  return order < 0 ? T(-order | Bits(~kAllButSign<Bits>)) : order;
 }

@@ -24,8 +24,8 @@ inline std::vector<void (*)(nb::module_&)>& binders() {
 }
 
 // Once per file: `KERNELS(m) { def_kernel(m, "name", function); }`. A name may be defined once per element type.
-#define KERNELS(m)                                                                    \
-  static void bind_kernels(nb::module_&);                                             \
+#define KERNELS(m)                                                                      \
+  static void bind_kernels(nb::module_&);                                               \
   [[maybe_unused]] static const bool bound = (binders().push_back(bind_kernels), true); \
   static void bind_kernels(nb::module_& m)
 

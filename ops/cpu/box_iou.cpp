@@ -3,7 +3,8 @@
 
 namespace {
 
-template <class T> void box_iou_matrix(const In<double, 2>& a, const In<double, 2>& b, bool solid, const Out<T, 2>& iou, int threads) {
+template <class T>
+void box_iou_matrix(const In<double, 2>& a, const In<double, 2>& b, bool solid, const Out<T, 2>& iou, int threads) {
   check_finite("Boxes a", a);
   check_finite("Boxes b", b);
   const int64_t rows = a.shape(0), columns = b.shape(0);

@@ -49,7 +49,8 @@ template <int Dims> class Sampler {
 
   Farthest update_node(int level, size_t node) {
     Farthest children = farthest_[level][node];
-    const Ints touched = (tree_.box_distances(level, node, point_, dims()) < children.distance) | (children.index == sample_);
+    const Ints touched =
+        (tree_.box_distances(level, node, point_, dims()) < children.distance) | (children.index == sample_);
     for (unsigned lanes = lane_bits(touched); lanes; lanes &= lanes - 1) {
       const int lane = __builtin_ctz(lanes);
       const size_t child = node * kLanes + lane;
@@ -87,13 +88,14 @@ template <int Dims> class Sampler {
   const float* points_;
   int dims_;
   PointTree tree_;
-  std::vector<Floats> distances_;               // beside tree_.indices
+  std::vector<Floats> distances_;                // beside tree_.indices
   std::vector<std::vector<Farthest>> farthest_;  // beside tree_.levels
   int32_t sample_ = 0;
   const float* point_ = nullptr;
 };
 
-template <int Dims> void sample_cloud(const In<float, 2>& points, int64_t begin, int64_t end, int64_t count, int64_t* out) {
+template <int Dims>
+void sample_cloud(const In<float, 2>& points, int64_t begin, int64_t end, int64_t count, int64_t* out) {
   const int dims = points.shape(1);
   Sampler<Dims> sampler(points.data() + begin * dims, end - begin, dims);
   const int64_t taken = std::min(count, end - begin);

@@ -1,4 +1,5 @@
-// Greedy suppression. Each box that stays looks up its rivals in a tree of the centres.
+// Greedy suppression. Of two boxes that meet, the larger finds the other within twice its own reach, in a tree of the
+// centres. So one huge box does not widen the search of all the others.
 #include <algorithm>
 
 #include "common/box.h"
@@ -12,32 +13,40 @@ void nms_bev(const In<double, 2>& ranked, double threshold, const Out<bool, 1>& 
   const int32_t count = ranked.shape(0);
   std::vector<Box> boxes(count);
   std::vector<float> centers(3 * size_t(count));
-  double longest_reach = 0;
+  std::vector<double> reaches(count);
   const auto shifted = [](double offset) { return float(clamp(offset, -1e18, 1e18)); };  // its square fits a float
   for (int32_t i = 0; i < count; ++i) {
     boxes[i] = load_box(ranked.data() + 7 * size_t(i));
     centers[3 * size_t(i)] = shifted(boxes[i].x - boxes[0].x);
     centers[3 * size_t(i) + 1] = shifted(boxes[i].y - boxes[0].y);
-    longest_reach = greater(reach(boxes[i]), longest_reach);
+    reaches[i] = reach(boxes[i]);
   }
   const PointTree tree(centers.data(), count, 3);
 
   bool* kept = keep.data();
   std::fill_n(kept, count, true);
+  std::vector<int32_t> rivals;  // nearby, no larger, and not suppressed so far
   for (int32_t i = 0; i < count; ++i) {
-    if (!kept[i]) continue;
+    if (!kept[i] || boxes[i].half_l <= 0 || boxes[i].half_w <= 0) continue;
     const float* center = &centers[3 * size_t(i)];
     // The margin covers the rounding of the centres to float.
-    const double radius = (reach(boxes[i]) + longest_reach) * 1.001 + (fabs(center[0]) + fabs(center[1])) * 1e-6;
+    const double radius = 2.001 * reaches[i] + (fabs(center[0]) + fabs(center[1])) * 1e-6;
     const float limit = radius * radius;
-    tree.search(
+    rivals.clear();
+    tree.search<false>(
         center, [&](Floats box_distance, Ints) { return box_distance <= limit; },
         [&](Floats distance, Ints index) {
-          for (unsigned lanes = lane_bits((distance <= limit) & (index > i)); lanes; lanes &= lanes - 1) {
+          for (unsigned lanes = lane_bits(distance <= limit); lanes; lanes &= lanes - 1) {
             const int32_t j = index[__builtin_ctz(lanes)];
-            if (kept[j] && box_iou(boxes[i], boxes[j], false) > threshold) kept[j] = false;
+            if (kept[j] && reaches[j] <= reaches[i]) rivals.push_back(j);
           }
         });
+    const auto suppresses = [&](int32_t better, int32_t worse) {
+      return better < worse && box_iou(boxes[better], boxes[worse], false) > threshold;
+    };
+    kept[i] = std::none_of(rivals.begin(), rivals.end(), [&](int32_t j) { return suppresses(j, i); });
+    if (!kept[i]) continue;
+    for (const int32_t j : rivals) kept[j] = !suppresses(i, j);
   }
 }
 

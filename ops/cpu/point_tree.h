@@ -1,5 +1,6 @@
 // A k-d tree over one cloud, laid out for vectors. A leaf is a run of kLeafSize points, and a node holds the bounding
-// boxes of kLanes children, one in each lane. Leaves are full whatever the data, so outliers and duplicates cost nothing.
+// boxes of kLanes children, one in each lane. Leaves are full whatever the data, so outliers and duplicates cost
+// nothing.
 #pragma once
 
 #include <vector>
@@ -41,19 +42,27 @@ class PointTree {
   }
 
   // For a tree of three columns: calls `visit(squared distances, indices)` on the points of every leaf reached through
-  // children for which `enter(squared box distances, lowest indices)` is true.
-  template <class Enter, class Visit> void search(const float* point, Enter enter, Visit visit) const {
-    struct Pending { int32_t level, node; } stack[16 * kLanes];
+  // children for which `enter(squared box distances, lowest indices)` is true. Of a node's children, the nearest or
+  // else the one with the lowest index goes first, so that an `enter` that learns from the visits learns early.
+  template <bool NearestFirst, class Enter, class Visit>
+  void search(const float* point, Enter enter, Visit visit) const {
+    struct Pending {
+      int32_t level, node;
+    } stack[16 * kLanes];
     const Floats x = splat(point[0]), y = splat(point[1]), z = splat(point[2]);
     stack[0] = {top(), 0};
     for (int pending = 1; pending > 0;) {
       const auto [level, node] = stack[--pending];
       const Ints first = levels[level].first[node];
-      unsigned lanes = lane_bits(enter(box_distances(level, node, point, 3), first) & (first != kNoPoint));
-      while (level > 0 && lanes) {  // pushed last to first, so that the first is searched first
-        const int lane = 31 - __builtin_clz(lanes);
-        stack[pending++] = {level - 1, node * kLanes + lane};
-        lanes ^= 1u << lane;
+      const Floats distances = box_distances(level, node, point, 3);
+      const Ints entered = enter(distances, first) & (first != kNoPoint);
+      unsigned lanes = lane_bits(entered);
+      if (level > 0 && lanes) {
+        const Ints order = entered ? (NearestFirst ? Ints(distances) : first) : splat(kNoPoint);
+        const int best = __builtin_ctz(lane_bits(order == lowest(order)));
+        for (lanes ^= 1u << best; lanes; lanes &= lanes - 1)
+          stack[pending++] = {level - 1, node * kLanes + __builtin_ctz(lanes)};
+        stack[pending++] = {level - 1, node * kLanes + best};
       }
       for (; lanes; lanes &= lanes - 1) {
         const size_t leaf = size_t(node) * kLanes + __builtin_ctz(lanes);

@@ -45,7 +45,8 @@ class BoxGrid {
     for (const Box& box : boxes_) for_cells_under(box, [&](int cell) { ++starts_[cell]; });
     std::partial_sum(starts_.begin(), starts_.end(), starts_.begin());
     listed_.resize(starts_.back());
-    for (int64_t i = count - 1; i >= 0; --i) for_cells_under(boxes_[i], [&](int cell) { listed_[--starts_[cell]] = i; });
+    for (int64_t i = count - 1; i >= 0; --i)
+      for_cells_under(boxes_[i], [&](int cell) { listed_[--starts_[cell]] = i; });
   }
 
   int64_t first_holding(double x, double y, double z) const {

@@ -1,9 +1,11 @@
 // Reductions over runs of rows. Run `s` is rows `offsets[s]` to `offsets[s + 1]` of the values, or, where `rows` is
 // not empty, the rows that it lists at those positions.
 #include <algorithm>
+#include <limits>
 
 #include "common/float_order.h"
 #include "cpu/bind.h"
+#include "cpu/simd.h"
 
 namespace {
 
@@ -26,25 +28,33 @@ struct Runs {
 
 constexpr int64_t kParallelWork = 1 << 16;  // elements
 
-// `Width` columns of one run. The width is a constant so that the running maxima stay in vector registers.
-template <int Width, class Bits>
+template <class T, int Lanes> struct VectorOf {
+  typedef T type __attribute__((vector_size(sizeof(T) * Lanes)));
+};
+
+// `Vectors` × `Lanes` columns of one run, whose running maxima stay in registers.
+template <int Vectors, int Lanes, class Bits>
 void max_of_columns(const Bits* values, int64_t channels, const Runs& runs, int64_t run, Bits infinity, Bits* maxima,
                     int32_t* winners) {
-  Bits best[Width];
-  int32_t winner[Width];
-  const int64_t begin = runs.offsets[run], end = runs.offsets[run + 1], first = runs.row(begin);
-  for (int c = 0; c < Width; ++c) best[c] = float_order(values[first * channels + c], infinity), winner[c] = first;
-  for (int64_t position = begin + 1; position < end; ++position) {
-    const int32_t row = runs.row(position);
-    const Bits* next = values + row * channels;
-#pragma omp simd
-    for (int c = 0; c < Width; ++c) {
-      const Bits order = float_order(next[c], infinity);
-      winner[c] = order > best[c] ? row : winner[c];
-      best[c] = greater(order, best[c]);
+  using Lane = std::common_type_t<Bits, int32_t>;  // wide enough for a row's number too
+  using Stored = typename VectorOf<Bits, Lanes>::type;
+  using Vector = typename VectorOf<Lane, Lanes>::type;
+  Vector best[Vectors], winner[Vectors] = {};
+  std::fill_n(best, Vectors, Vector{} + std::numeric_limits<Lane>::min());
+  for (int64_t position = runs.offsets[run], end = runs.offsets[run + 1]; position < end; ++position) {
+    const int64_t row = runs.row(position);
+    for (int v = 0; v < Vectors; ++v) {
+      Stored stored;
+      std::memcpy(&stored, values + row * channels + v * Lanes, sizeof stored);
+      const Vector order = float_order(__builtin_convertvector(stored, Vector), infinity);
+      winner[v] = order > best[v] ? Vector{} + Lane(row) : winner[v];
+      best[v] = greater(order, best[v]);
     }
   }
-  for (int c = 0; c < Width; ++c) maxima[c] = from_float_order(best[c]), winners[c] = winner[c];
+  for (int v = 0; v < Vectors; ++v) {
+    store(maxima + v * Lanes, __builtin_convertvector(from_float_order<Bits>(best[v]), Stored));
+    store(winners + v * Lanes, __builtin_convertvector(winner[v], typename VectorOf<int32_t, Lanes>::type));
+  }
 }
 
 template <class Bits>
@@ -61,16 +71,16 @@ void segment_max(const In<Bits, 2>& values, const In<int64_t, 1>& offsets, const
       std::fill_n(winner, channels, -1);
       continue;
     }
+    constexpr int kWidth = sizeof(Bits) == 8 ? kLanes / 2 : kLanes;
     int64_t c = 0;
-    const auto sweep = [&](auto width) {
-      for (; c + width <= channels; c += width) {
-        max_of_columns<width>(values.data() + c, channels, runs, run, Bits(infinity), best + c, winner + c);
-      }
+    const auto sweep = [&](auto columns, int64_t width) {
+      for (; c + width <= channels; c += width)
+        columns(values.data() + c, channels, runs, run, infinity, best + c, winner + c);
     };
-    sweep(std::integral_constant<int, 32>());
-    sweep(std::integral_constant<int, 16>());
-    sweep(std::integral_constant<int, 4>());
-    sweep(std::integral_constant<int, 1>());
+    sweep(max_of_columns<4, kWidth, Bits>, 4 * kWidth);
+    sweep(max_of_columns<2, kWidth, Bits>, 2 * kWidth);
+    sweep(max_of_columns<1, kWidth, Bits>, kWidth);
+    sweep(max_of_columns<1, 1, Bits>, 1);
   }
 }
 
@@ -94,8 +104,8 @@ void segment_max_backward(const In<Bits, 2>& grad_maxima, const In<int32_t, 2>& 
 }
 
 template <class T>
-void segment_mean(const In<T, 2>& values, const In<int64_t, 1>& offsets, const In<int64_t, 1>& rows, const Out<T, 2>& means,
-                  int threads) {
+void segment_mean(const In<T, 2>& values, const In<int64_t, 1>& offsets, const In<int64_t, 1>& rows,
+                  const Out<T, 2>& means, int threads) {
   const Runs runs(offsets, rows, values.shape(0));
   const int64_t channels = values.shape(1);
 #pragma omp parallel for num_threads(threads) if (values.size() > kParallelWork)

@@ -14,7 +14,8 @@ PORTABLE int64_t cell_key(const float* point, int64_t cloud, double radius, int 
   return key;
 }
 
-KERNEL cell_keys(const float* xyz, int64_t total, const int64_t* offsets, int64_t clouds, double radius, int64_t* keys) {
+KERNEL cell_keys(const float* xyz, int64_t total, const int64_t* offsets, int64_t clouds, double radius,
+                 int64_t* keys) {
   const int64_t i = thread_index();
   if (i < total) keys[i] = cell_key(xyz + 3 * i, cloud_of(offsets, clouds, i), radius, 0, 0, 0);
 }
@@ -70,7 +71,8 @@ KERNEL ball_query(const float* xyz, const int64_t* keys, const int64_t* order, i
   int64_t worst = kNoHit;
   for (unsigned cells = __ballot_sync(kWholeWarp, lane_cell.begin < lane_cell.end); cells; cells &= cells - 1) {
     const int owner = __ffs(cells) - 1;
-    const int64_t begin = __shfl_sync(kWholeWarp, lane_cell.begin, owner), end = __shfl_sync(kWholeWarp, lane_cell.end, owner);
+    const int64_t begin = __shfl_sync(kWholeWarp, lane_cell.begin, owner),
+                  end = __shfl_sync(kWholeWarp, lane_cell.end, owner);
     // Indices rise within a cell, and no rank is below its index.
     for (int64_t base = begin; base < end && order[base] < worst; base += kWarp) {
       const int64_t at = base + lane;

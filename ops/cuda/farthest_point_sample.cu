@@ -8,7 +8,8 @@ constexpr int kWarps = kThreads / kWarp;
 constexpr float kTaken = -1;  // the distance of a point that can no longer be chosen
 
 // `keys` holds each point's cloud, and gains 48 low bits: the point's place on a Morton curve through [low, high].
-KERNEL curve_keys(const float* points, int64_t total, int64_t dims, const float* low, const float* high, int64_t* keys) {
+KERNEL curve_keys(const float* points, int64_t total, int64_t dims, const float* low, const float* high,
+                  int64_t* keys) {
   const int64_t i = thread_index();
   if (i >= total) return;
   const float scale = 65535 / greater(greater(high[0] - low[0], high[1] - low[1]), high[2] - low[2]);
@@ -38,8 +39,8 @@ template <class T> PORTABLE T warp_max(T value, int width = kWarp) {
 
 // `points` is [total, dims]. `columns` is [dims, total] and `distances` [total], both in the sorted `order`.
 extern "C" __global__ void __launch_bounds__(kThreads)
-farthest_point_sample(const float* points, const float* columns, const int64_t* order, int64_t total, int64_t dims,
-                      const int64_t* offsets, int64_t count, float* distances, int64_t* samples) {
+    farthest_point_sample(const float* points, const float* columns, const int64_t* order, int64_t total, int64_t dims,
+                          const int64_t* offsets, int64_t count, float* distances, int64_t* samples) {
   __shared__ Candidate warp_best[2][kWarps];  // two sets in turn, so that a step needs only one barrier
   const int lane = threadIdx.x % kWarp, warp = threadIdx.x / kWarp;
   const Range cloud = range_of(offsets, blockIdx.x, total);
@@ -74,7 +75,8 @@ farthest_point_sample(const float* points, const float* columns, const int64_t* 
       const float gap = greater(greater(low[axis] - point[axis], point[axis] - high[axis]), 0.0f);
       box_distance += gap * gap;
     }
-    const bool touched = step == 0 ? own.begin < own.end : box_distance < distance_of(farthest) || index_of(farthest) == sample;
+    const bool touched =
+        step == 0 ? own.begin < own.end : box_distance < distance_of(farthest) || index_of(farthest) == sample;
 
     for (unsigned owners = __ballot_sync(kWholeWarp, touched); owners; owners &= owners - 1) {
       const int owner = __ffs(owners) - 1;

@@ -4,7 +4,8 @@
 #include "cuda/kernel.cuh"
 
 // One warp per word of `overlaps` [rows, words]: the worse boxes that each box of the strip would suppress.
-KERNEL mark_overlaps(const double* ranked, int64_t count, int64_t first, int64_t rows, double threshold, uint32_t* overlaps) {
+KERNEL mark_overlaps(const double* ranked, int64_t count, int64_t first, int64_t rows, double threshold,
+                     uint32_t* overlaps) {
   const int64_t words = ceil_div(count, kWarp), word = thread_index() / kWarp;
   if (word >= rows * words) return;
   const int lane = threadIdx.x % kWarp;

@@ -4,14 +4,14 @@
 #include "cuda/kernel.cuh"
 
 // `cells` is [total, 4]: cloud, z, y, x.
-#define FIND_CELLS(T)                                                                                          \
+#define FIND_CELLS(T)                                                                                            \
   KERNEL find_cells_##T(const T* points, int64_t total, int64_t columns, const int64_t* offsets, int64_t clouds, \
-                        const double* spec, int32_t* cells) {                                                  \
-    const int64_t i = thread_index();                                                                          \
-    if (i >= total) return;                                                                                    \
-    const VoxelGrid<T> grid(spec);                                                                             \
-    cells[4 * i] = cloud_of(offsets, clouds, i);                                                               \
-    for (int axis = 0; axis < 3; ++axis) cells[4 * i + 3 - axis] = grid.cell(points[i * columns + axis], axis); \
+                        const double* spec, int32_t* cells) {                                                    \
+    const int64_t i = thread_index();                                                                            \
+    if (i >= total) return;                                                                                      \
+    const VoxelGrid<T> grid(spec);                                                                               \
+    cells[4 * i] = cloud_of(offsets, clouds, i);                                                                 \
+    for (int axis = 0; axis < 3; ++axis) cells[4 * i + 3 - axis] = grid.cell(points[i * columns + axis], axis);  \
   }
 
 FIND_CELLS(float)

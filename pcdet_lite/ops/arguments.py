@@ -41,10 +41,20 @@ def as_boxes(name: str, value: Array, *, beside: Tensor | None = None) -> Tensor
     return as_rows(name, value, 7, beside=beside).detach().double().contiguous()
 
 
+def as_neighbors(value: Array, *, beside: Tensor) -> Tensor:
+    """Contiguous int64 `[M, H]`, as `ball_query` returns it."""
+    table = as_tensor(value)
+    if table.ndim != 2 or table.dtype != torch.int64 or table.device != beside.device:
+        raise ValueError(
+            f"neighbors must be int64 [M, H] on {beside.device}, not {table.dtype} {list(table.shape)} on {table.device}."
+        )
+    return table.contiguous()
+
+
 def as_offsets(name: str, value: Offsets | None, rows: Tensor) -> Tensor:
     """Contiguous int64 `[B + 1]` on the device of `rows`. None means one cloud."""
     if value is None:
-        return torch.arange(2, device=rows.device) * rows.shape[0] if rows.is_cuda else torch.tensor([0, rows.shape[0]])
+        return torch.arange(2, device=rows.device) * rows.shape[0]  # a copy from the host would wait for the GPU
     offsets = as_tensor(value)
     if offsets.ndim != 1 or offsets.shape[0] < (2 if rows.shape[0] else 1):
         raise ValueError(f"{name} must have shape [B + 1], running from 0 to {len(rows)}, not {list(offsets.shape)}.")
@@ -60,7 +70,8 @@ def paired_offsets(
     first, second = as_offsets("offsets", offsets, xyz), as_offsets(other_name, other_offsets, others)
     if first.shape != second.shape:
         raise ValueError(
-            f"offsets describes {len(first) - 1} clouds and {other_name} {len(second) - 1}. Give both, for the same clouds."
+            f"offsets describes {len(first) - 1} clouds and {other_name} {len(second) - 1}. "
+            "Give both, for the same clouds."
         )
     return first, second
 

@@ -44,7 +44,7 @@ def load_nvrtc() -> ModuleType:
 
 
 def checked(result: tuple) -> Any:
-    """`cuda.bindings` returns a status and then the outputs. Gives the output, or a list of them if there are several."""
+    """`cuda.bindings` returns a status and then the outputs. Gives the output, or a list of several."""
     status, *outputs = result
     if int(status) != 0:
         raise RuntimeError(f"CUDA reported {status.name}.")

@@ -7,6 +7,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -100,7 +101,7 @@ def _grid(
     voxel_size: float | Sequence[float], point_range: Sequence[float]
 ) -> tuple[list[float], list[float], list[float], list[int]]:
     """The low corner, the high corner, the voxel's size and the number of cells, each along x, y, z."""
-    size = [float(voxel_size)] * 3 if isinstance(voxel_size, int | float) else [float(side) for side in voxel_size]
+    size = np.asarray(voxel_size, float).repeat(1 if np.ndim(voxel_size) else 3).tolist()
     low, high = [float(x) for x in point_range[:3]], [float(x) for x in point_range[3:]]
     if len(size) != 3 or not all(0 < side < math.inf for side in size):
         raise ValueError(f"voxel_size must be one or three positive lengths, not {size}.")
@@ -109,8 +110,8 @@ def _grid(
     spans = [(b - a) / side for a, b, side in zip(low, high, size, strict=True)]
     if max(spans) > MAX_CELLS_PER_AXIS:
         raise ValueError(
-            f"Voxels of {size} over the range {low + high} make {max(spans):.3g} cells along one axis, and the limit is "
-            f"{MAX_CELLS_PER_AXIS:,}. Use larger voxels or a smaller range."
+            f"Voxels of {size} over the range {low + high} make {max(spans):.3g} cells along one axis, "
+            f"and the limit is {MAX_CELLS_PER_AXIS:,}. Use larger voxels or a smaller range."
         )
     # Round first: 2.1 / 0.3 is just over 7, and that sliver deserves no cell. A real remainder gets one.
     return low, high, size, [max(math.ceil(round(span, 2)), 1) for span in spans]

@@ -12,7 +12,9 @@ from tests.ops.shim import Shim
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA device")
 # For a hypothesis test that takes `device`: its examples may share the fixture, and the shim is slow.
-on_one_device = hypothesis.settings(max_examples=15, suppress_health_check=list(hypothesis.HealthCheck))
+on_one_device = hypothesis.settings(
+    max_examples=25, derandomize=True, deadline=None, database=None, suppress_health_check=list(hypothesis.HealthCheck)
+)
 
 
 @pytest.fixture(scope="session")

@@ -68,7 +68,7 @@ def points_in_boxes(xyz, boxes, offsets, box_offsets):
             box = boxes[row].astype(np.float64)
             x, y, z = (xyz[begin:end] - box[:3]).T
             local = (x + 1j * y) * np.exp(-1j * box[6])
-            owners[begin:end][(np.abs([local.real, local.imag, z]).T <= box[3:6] / 2).all(1)] = row
+            owners[begin:end][(box[3:6] / 2 >= np.abs([local.real, local.imag, z]).T).all(1)] = row
     return owners
 
 

@@ -26,9 +26,9 @@ class KernelFault(Exception):
 
 
 class Shim:
-    """`folder` holds the programs, and may be shared between processes. `edit(source, text)` can change a file."""
+    """`folder` holds the programs, and may be shared between processes. `edit(text)` can change a file."""
 
-    def __init__(self, folder, edit=lambda source, text: text):
+    def __init__(self, folder, edit=lambda text: text):
         self.folder, self.edit, self.servers = folder, edit, {}
 
     def install(self, monkeypatch):
@@ -65,7 +65,7 @@ class Shim:
             server.communicate()
 
     def _build(self, source):
-        text = self.edit(source, (compiler.SOURCES / "cuda" / source).read_text())
+        text = self.edit((compiler.SOURCES / "cuda" / source).read_text())
         program = self.folder / f"{Path(source).stem}-{hashlib.sha256(text.encode()).hexdigest()[:12]}"
         runtime = self.folder / "runtime.o"
         with FileLock(self.folder / "lock"):

@@ -95,7 +95,10 @@ void receive(void* to, size_t bytes) {
 }
 
 void serve_launch() {
-  struct { char name[64]; int64_t blocks, threads, count; } launch;
+  struct {
+    char name[64];
+    int64_t blocks, threads, count;
+  } launch;
   receive(&launch, sizeof launch);
   for (kernel = kernels; kernel->name && strcmp(kernel->name, launch.name);) ++kernel;
   if (!kernel->name) fail("The file has no kernel of that name.");
@@ -105,7 +108,11 @@ void serve_launch() {
   void* buffers[kMostParameters];
   int64_t sizes[kMostParameters];
   for (int i = 0; i < kernel->count; ++i) {
-    struct { char kind, size; bool pointer; int64_t bytes; } given;
+    struct {
+      char kind, size;
+      bool pointer;
+      int64_t bytes;
+    } given;
     receive(&given, sizeof given);
     const Parameter& wanted = kernel->parameters[i];
     if (given.kind != wanted.kind || given.size != wanted.size || given.pointer != wanted.pointer) {
