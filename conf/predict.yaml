@@ -7,7 +7,7 @@ defaults:
 ckpt: ???
 input: ???  # a point file, or a folder of them
 output: ???  # a folder
-format: txt
+format: null  # txt for boxes, and label for point labels
 score_threshold: null  # the model's own, which evaluate uses too
 overwrite: false
 device: auto

@@ -29,6 +29,9 @@ augment:
   rotation: 0.785  # ± radians
   scale: [0.95, 1.05]
   translation: 0.0  # σ in x, y and z
+  stretch: [1.0, 1.0]  # a further scale, drawn for each axis
+  noise: 0.0  # σ for each point
+  drop_features: 0.0  # probability of setting all of an example's features to 0
 transforms: []  # your own, each with a _target_; they run after `augment`
 
 sampler: uniform  # or balanced

@@ -4,6 +4,18 @@ from pcdet_lite.data.datasets.base import Dataset
 from pcdet_lite.data.datasets.demo import Demo
 from pcdet_lite.data.datasets.kitti import Kitti
 from pcdet_lite.data.datasets.nuscenes import NuScenes
+from pcdet_lite.data.datasets.s3dis import S3DIS
+from pcdet_lite.data.datasets.semantickitti import SemanticKitti
 from pcdet_lite.data.detection import DetectionDataModule
+from pcdet_lite.data.segmentation import SegmentationDataModule
 
-__all__ = ["Dataset", "Demo", "DetectionDataModule", "Kitti", "NuScenes"]
+__all__ = [
+    "S3DIS",
+    "Dataset",
+    "Demo",
+    "DetectionDataModule",
+    "Kitti",
+    "NuScenes",
+    "SegmentationDataModule",
+    "SemanticKitti",
+]

@@ -18,7 +18,12 @@ OBJECT_TRIES = 20
 
 
 def augment(scene: Scene, settings: Augmentation, rng: np.random.Generator) -> Scene:
-    return move_scene(move_objects(scene, settings, rng), settings, rng)
+    scene = move_scene(move_objects(scene, settings, rng), settings, rng)
+    if settings.noise:
+        scene = replace(scene, xyz=scene.xyz + settings.noise * rng.standard_normal(scene.xyz.shape, np.float32))
+    if settings.drop_features and rng.random() < settings.drop_features:
+        scene = replace(scene, features={name: np.zeros_like(column) for name, column in scene.features.items()})
+    return scene
 
 
 def overlap(first: np.ndarray, second: np.ndarray) -> np.ndarray:
@@ -32,13 +37,17 @@ def move_scene(scene: Scene, settings: Augmentation, rng: np.random.Generator) -
     angle = rng.uniform(-settings.rotation, settings.rotation)
     scale = rng.uniform(*sorted(settings.scale))
     shift = rng.normal(0, settings.translation, 3)
-    matrix = rotate_z(np.diag(mirror), angle) * scale  # row i is the image of axis i
+    stretch = 1.0 if settings.stretch == (1, 1) else rng.uniform(*sorted(settings.stretch), 3)
+    matrix = rotate_z(np.diag(mirror), angle) * scale * stretch  # row i is the image of axis i
 
     boxes = scene.boxes
     if boxes is not None:
         yaw = boxes.geometry[:, 6]
         heading = np.column_stack([np.cos(yaw), np.sin(yaw)]) @ matrix[:2, :2]
-        centres, sizes = boxes.geometry[:, :3] @ matrix + shift, boxes.geometry[:, 3:6] * scale
+        # A stretch shears a box a little. Its length, its footprint's area and its height stay true.
+        along, area = np.linalg.norm(heading, axis=1), abs(np.linalg.det(matrix[:2, :2]))
+        growth = np.column_stack([along, area / along, np.full(len(boxes), matrix[2, 2])])
+        centres, sizes = boxes.geometry[:, :3] @ matrix + shift, boxes.geometry[:, 3:6] * growth
         geometry = np.column_stack([centres, sizes, np.arctan2(heading[:, 1], heading[:, 0])])
         boxes = replace(boxes, geometry=geometry, velocity=boxes.velocity @ matrix[:2, :2])
     # In torch, which keeps to one thread in a loader worker. NumPy's matrix product would start its own.

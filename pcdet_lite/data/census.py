@@ -80,6 +80,11 @@ class Census:
 
     def _cause(self) -> str:
         total, frames = len(self.labels), len(self.survey.has_boxes)
+        if not self.survey.has_boxes.any() and self.survey.has_point_labels.any():
+            return (
+                f"this model finds boxes, but the {frames} training frames have point labels only.\n"
+                "Choose a segmenter, such as model=kpconv_small."
+            )
         if not total:
             state = "hold no box" if self.survey.has_boxes.any() else "have no box labels"
             return f"the {frames} training frames {state}.\nCheck data.root and data.splits.train."

@@ -17,6 +17,7 @@ from pcdet_lite.data.augment import Transform, augment
 from pcdet_lite.data.classes import ClassSelection
 from pcdet_lite.data.datasets.base import Dataset
 from pcdet_lite.data.loading import Failure, Loader, spare_cores
+from pcdet_lite.data.sample import measure_sample
 from pcdet_lite.data.samplers import Draw, RankBatches, Sampler, batched, rank_share
 from pcdet_lite.data.settings import Augmentation, DataSettings
 from pcdet_lite.data.splits import resolve_splits
@@ -26,6 +27,7 @@ from pcdet_lite.inputs.fit import fit
 from pcdet_lite.inputs.pack import pack
 from pcdet_lite.structures import Batch, Choice, DataSpec, DataStats, InputSpec, Scene, UserError
 from pcdet_lite.structures.geometry import in_range
+from pcdet_lite.structures.specs import Measurement
 
 log = logging.getLogger(__name__)
 
@@ -51,8 +53,10 @@ class Examples(ABC):
         scene = augment(scene, self.augmentation, rng)
         for transform in self.transforms:
             scene = transform(scene, rng)
-        scene = crop(scene, self.spec.point_range)
-        return fit(scene, self.spec, self.wanted, rng)
+        return fit(self.crop(scene), self.spec, self.wanted, rng)
+
+    def crop(self, scene: Scene) -> Scene:
+        return crop(scene, self.spec.point_range)
 
     @abstractmethod
     def compose(self, draw: Draw, rng: np.random.Generator) -> Scene:
@@ -177,6 +181,18 @@ class DataModule(LightningDataModule, ABC):
         sampled = np.bincount(survey.sample_frames, minlength=len(survey.point_counts))
         kept = np.bincount(survey.sample_frames[inside], minlength=len(sampled))
         return float(np.median((survey.point_counts * kept / sampled.clip(min=1))[kept > 0]))
+
+    def _measure(self, measurement: Measurement) -> dict[str, np.ndarray]:
+        inside = in_range(self.survey.points(self.spec.recentre), self.spec.point_range)
+        frames = [self.frames("train")[frame] for frame in np.unique(self.survey.sample_frames[inside])]
+        return measure_sample(self.dataset, frames, self.spec, self.settings.cache_dir, measurement)
+
+    def _with_labels(self, labelled: np.ndarray) -> np.ndarray:
+        """The indices of the training frames in this mask. The others are reported."""
+        if (missing := np.flatnonzero(~labelled)).size and labelled.any():
+            example = self.frames("train")[missing[0]]
+            log.warning(f"Leaving out {len(missing)} training frames that have no labels, such as {example}.")
+        return np.flatnonzero(labelled)
 
     def _rank(self) -> tuple[int, int]:
         return (0, 1) if self.trainer is None else (self.trainer.global_rank, self.trainer.world_size)

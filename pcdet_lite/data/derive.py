@@ -18,7 +18,11 @@ CAR_LENGTH = 4.0
 
 
 def derive_spec(
-    settings: DataSettings, survey: Survey, label_counts: Mapping[str, int], boxes: np.ndarray
+    settings: DataSettings,
+    survey: Survey,
+    label_counts: Mapping[str, int],
+    boxes: np.ndarray,
+    range_percentile: float = RANGE_PERCENTILE,
 ) -> tuple[DataSpec, dict[str, Choice]]:
     """The spec, and the choices made for it.
 
@@ -39,7 +43,7 @@ def derive_spec(
     recentre = setting("recentre", lambda: _recentre(survey))
     spec = DataSpec(
         classes=tuple(classes),
-        point_range=tuple(setting("point_range", lambda: _point_range(survey, recentre, boxes))),
+        point_range=tuple(setting("point_range", lambda: _point_range(survey, recentre, boxes, range_percentile))),
         features=tuple(features),
         feature_scaling=tuple(tuple(scaling[name]) for name in features),
         recentre=recentre,
@@ -89,16 +93,16 @@ def _recentre(survey: Survey) -> Choice:
     return Choice(False, "the clouds lie around the origin")
 
 
-def _point_range(survey: Survey, recentre: bool, boxes: np.ndarray) -> Choice:
-    low, high = np.percentile(survey.points(recentre), [RANGE_PERCENTILE, 100 - RANGE_PERCENTILE], axis=0)
+def _point_range(survey: Survey, recentre: bool, boxes: np.ndarray, percentile: float) -> Choice:
+    low, high = np.percentile(survey.points(recentre), [percentile, 100 - percentile], axis=0)
     if boxes.any():
         centres, sizes = survey.box_centres(recentre)[boxes], survey.box_geometry[boxes, 3:6]
         reach = np.column_stack([sizes[:, :2].max(axis=1)] * 2 + [sizes[:, 2]]) / 2
-        low = np.minimum(low, np.percentile(centres - reach, RANGE_PERCENTILE, axis=0))
-        high = np.maximum(high, np.percentile(centres + reach, 100 - RANGE_PERCENTILE, axis=0))
+        low = np.minimum(low, np.percentile(centres - reach, percentile, axis=0))
+        high = np.maximum(high, np.percentile(centres + reach, 100 - percentile, axis=0))
     margin = np.maximum(RANGE_MARGIN * (high - low), 0.1)
     bounds = np.concatenate([np.floor((low - margin) * 10), np.ceil((high + margin) * 10)]) / 10
-    return Choice(bounds.tolist(), f"holds {100 - 2 * RANGE_PERCENTILE:g}% of the points and objects along each axis")
+    return Choice(bounds.tolist(), f"holds {100 - 2 * percentile:g}% of the points and objects along each axis")
 
 
 def _ground_height(survey: Survey, recentre: bool) -> Choice:

@@ -52,7 +52,7 @@ class DetectionDataModule(DataModule):
         points_per_frame = self._points_per_frame()
         census = self.census
         counts = dict(zip(self.spec.classes, census.frame_counts.sum(axis=0).tolist(), strict=True))
-        stats = DataStats(len(self._labelled), points_per_frame, counts, census.box_sizes())
+        stats = DataStats(len(self._labelled), points_per_frame, counts, census.box_sizes(), self._measure)
         if self.settings.paste.quota == "auto":
             quotas = {
                 name: min(max(math.ceil(QUOTA_FACTOR * count / stats.frames), MIN_QUOTA), MAX_QUOTA)
@@ -83,10 +83,7 @@ class DetectionDataModule(DataModule):
 
     @cached_property
     def _labelled(self) -> np.ndarray:
-        if (missing := np.flatnonzero(~self.survey.has_boxes)).size and self.survey.has_boxes.any():
-            example = self.frames("train")[missing[0]]
-            log.warning(f"Leaving out {len(missing)} training frames that have no labels, such as {example}.")
-        return np.flatnonzero(self.survey.has_boxes)
+        return self._with_labels(self.survey.has_boxes)
 
     @cached_property
     def _paster(self) -> Paster | None:

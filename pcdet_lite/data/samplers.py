@@ -37,6 +37,15 @@ def epoch_positions(epoch: int, epoch_size: int) -> np.ndarray:
     return np.arange(epoch * epoch_size, (epoch + 1) * epoch_size)
 
 
+def take_turns(pools: list[np.ndarray], epoch: int, epoch_size: int, seed: int) -> np.ndarray:
+    """[epoch_size] shuffled items. The pools take turns, and each cycles through its own across the epochs."""
+    turns, pool_of = np.divmod(epoch_positions(epoch, epoch_size), len(pools))
+    items = np.empty(epoch_size, np.int64)
+    for index, pool in enumerate(pools):
+        items[pool_of == index] = pool[cycle(len(pool), turns[pool_of == index], seed, index)]
+    return np.random.default_rng([seed, epoch]).permutation(items)
+
+
 def draw_seeds(seed: int, epoch: int, count: int) -> list[int]:
     return np.random.SeedSequence([seed, epoch], spawn_key=[1]).generate_state(count, np.uint64).tolist()
 
@@ -63,11 +72,7 @@ class BalancedSampler:
 
     def draws(self, epoch: int) -> list[Draw]:
         pools = [np.flatnonzero(column) for column in self.holds.T if column.any()] or [np.arange(len(self.holds))]
-        turns, pool_of = np.divmod(epoch_positions(epoch, self.epoch_size), len(pools))
-        frames = np.empty(self.epoch_size, np.int64)
-        for index, pool in enumerate(pools):
-            frames[pool_of == index] = pool[cycle(len(pool), turns[pool_of == index], self.seed, index)]
-        return _whole_frames(np.random.default_rng([self.seed, epoch]).permutation(frames), self.seed, epoch)
+        return _whole_frames(take_turns(pools, epoch, self.epoch_size, self.seed), self.seed, epoch)
 
 
 @dataclass(frozen=True)

@@ -66,6 +66,9 @@ class Augmentation:
     rotation: NonNegativeFloat = 0.785  # ± radians
     scale: tuple[PositiveFloat, PositiveFloat] = (0.95, 1.05)
     translation: NonNegativeFloat = 0.0  # σ in x, y and z
+    stretch: tuple[PositiveFloat, PositiveFloat] = (1.0, 1.0)  # a further scale, drawn for each axis
+    noise: NonNegativeFloat = 0.0  # σ for each point
+    drop_features: Probability = 0.0  # of setting all of an example's features to 0
 
 
 @dataclass(frozen=True, config=STRICT_KEYS)

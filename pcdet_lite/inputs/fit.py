@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from pcdet_lite.inputs.subsample import subsample
 from pcdet_lite.structures import UNLABELLED, DataSpec, Detections, InputSpec, Scene, UserError
 
 EVALUATION_SEED = 0
@@ -15,6 +16,10 @@ def fit(scene: Scene, data: DataSpec, wanted: InputSpec, rng: np.random.Generato
     if wanted.num_points is not None and len(scene):
         scene = scene.take(sample_points(len(scene), wanted.num_points, rng))
     scene = _to_model_frame(scene, data)
+    if wanted.cell_size is not None:
+        scene = subsample(scene, wanted.cell_size)[0]
+    if wanted.max_points is not None and len(scene) > wanted.max_points:
+        scene = scene.take(np.sort(sample_points(len(scene), wanted.max_points, rng)))
     if wanted.num_points is not None and not len(scene):
         scene = _placeholder(scene, wanted.num_points, data.extent[:3])
     return scene

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 
 from pcdet_lite.structures import Batch, Boxes, DataSpec, InputSpec, Scene
+from pcdet_lite.structures.geometry import bounds_of
 
 
 def pack(scenes: Sequence[Scene], data: DataSpec, wanted: InputSpec) -> Batch:
@@ -27,7 +28,7 @@ def pack(scenes: Sequence[Scene], data: DataSpec, wanted: InputSpec) -> Batch:
         point_labels=torch.from_numpy(np.concatenate(point_labels)).long()
         if len(point_labels) == len(scenes)
         else None,
-        extent=padded_extent(data.extent, wanted.grid_multiple),
+        extent=bounds_of(points[:, :3]) if wanted.sphere_radius else padded_extent(data.extent, wanted.grid_multiple),
         frame_ids=tuple(scene.frame_id for scene in scenes),
         origins=np.stack([scene.origin for scene in scenes]),
     )

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
+from pcdet_lite.io.atomic import atomic_write
 from pcdet_lite.io.binary import read_rows
 from pcdet_lite.io.labelcloud import read_settings
 from pcdet_lite.io.npy import map_array
@@ -41,6 +42,12 @@ def read_point_labels(path: str | Path, point_count: int | None = None) -> Point
             "Label the same points in the same order: as uint32 in .label, as int8 in .bin, or in .npy."
         )
     return PointLabels(ids, names)
+
+
+def write_point_labels(path: Path, ids: np.ndarray) -> None:
+    """A `.label` file: one uint32 for each point."""
+    with atomic_write(path) as temporary:
+        temporary.write_bytes(ids.astype("<u4", copy=False).data)
 
 
 def class_ids(source: str | Path, values: np.ndarray) -> np.ndarray:

@@ -2,5 +2,6 @@
 
 from pcdet_lite.metrics.kitti import KittiBenchmark
 from pcdet_lite.metrics.nuscenes import NuScenesBenchmark
+from pcdet_lite.metrics.segmentation import SegmentationBenchmark
 
-__all__ = ["KittiBenchmark", "NuScenesBenchmark"]
+__all__ = ["KittiBenchmark", "NuScenesBenchmark", "SegmentationBenchmark"]

@@ -25,10 +25,15 @@ class Report:
     tables: list[Table] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)  # sentences that explain a surprising score
     curves: dict[str, np.ndarray] = field(default_factory=dict)  # class -> [K, 2] recall, precision
+    confusion: np.ndarray | None = None  # [C, C + 1] points by true and predicted class; the last is no class
 
     def __or__(self, other: Report) -> Report:
         return Report(
-            self.scores | other.scores, self.tables + other.tables, self.notes + other.notes, self.curves | other.curves
+            self.scores | other.scores,
+            self.tables + other.tables,
+            self.notes + other.notes,
+            self.curves | other.curves,
+            self.confusion if other.confusion is None else other.confusion,
         )
 
 

@@ -45,9 +45,8 @@ def as_neighbors(value: Array, *, beside: Tensor) -> Tensor:
     """Contiguous int64 `[M, H]`, as `ball_query` returns it."""
     table = as_tensor(value)
     if table.ndim != 2 or table.dtype != torch.int64 or table.device != beside.device:
-        raise ValueError(
-            f"neighbors must be int64 [M, H] on {beside.device}, not {table.dtype} {list(table.shape)} on {table.device}."
-        )
+        found = f"{table.dtype} {list(table.shape)} on {table.device}"
+        raise ValueError(f"neighbors must be int64 [M, H] on {beside.device}, not {found}.")
     return table.contiguous()
 
 

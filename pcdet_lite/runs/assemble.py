@@ -10,7 +10,7 @@ from pcdet_lite.data.datasets.base import Dataset
 from pcdet_lite.data.settings import DataSettings
 from pcdet_lite.models.base import Model
 from pcdet_lite.models.optimization import Optimization
-from pcdet_lite.runs.build import build, checked, locate, parameters, refuse_unknown
+from pcdet_lite.runs.build import build, checked, checked_arguments, locate, parameters, refuse_unknown
 from pcdet_lite.runs.config import Config, get_key, set_key
 from pcdet_lite.runs.tasks import TASKS
 from pcdet_lite.structures import Choice, DataSpec, Task, UserError
@@ -54,10 +54,20 @@ def make_model(config: Config, datamodule: DataModule) -> Model:
     optimization = checked(Optimization, config.get("optimizer") or {}, "optimizer")
     spec, stats = datamodule.spec, datamodule.stats
     _adopt(config, "data", datamodule.choices)
+    # `choose` computes with the settings that are stated, so a mistake in one must be named first.
+    stated = {key: value for key, value in config["model"].items() if _is_plain({key: value})}
+    checked_arguments(model_class(config), stated, "model")
     _adopt(config, "model", model_class(config).choose(spec, stats, config["model"]))
     model = build(config["model"], "model", data=spec)
     model.optimization = optimization
     return model
+
+
+def _is_plain(value: Any) -> bool:
+    """Whether there is nothing in it to choose or to build."""
+    if isinstance(value, Mapping):
+        return "_target_" not in value and all(map(_is_plain, value.values()))
+    return all(map(_is_plain, value)) if isinstance(value, list) else value != "auto"
 
 
 def _adopt(config: Config, section: str, choices: Mapping[str, Choice]) -> None:

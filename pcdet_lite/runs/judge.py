@@ -13,8 +13,10 @@ from pcdet_lite.inputs.crop import crop
 from pcdet_lite.inputs.recentre import recentre
 from pcdet_lite.metrics.average_precision import score_boxes
 from pcdet_lite.metrics.report import Report
-from pcdet_lite.structures import Boxes, DataSpec, Detections, Scene
+from pcdet_lite.metrics.segmentation import confusion_matrix, score_points
+from pcdet_lite.structures import Boxes, DataSpec, Detections, Scene, Segmentation
 from pcdet_lite.viz.boxes import draw_boxes
+from pcdet_lite.viz.labels import draw_labels
 
 
 @dataclass(frozen=True)
@@ -57,8 +59,7 @@ class BoxJudge(Judge):
         truth = [record.truth for record in records if record.truth is not None]
         found = [record.found for record in records if record.truth is not None]
         report = score_boxes(truth, found, self.spec.classes, split) if truth else Report()
-        if unlabelled := len(records) - len(truth):
-            report |= Report(notes=[f"{unlabelled} of {len(records)} frames have no labels, and are not scored."])
+        report |= _unscored(len(records), len(truth))
         if self.benchmark is None:
             return report
         references, found = [record.reference for record in records], [record.found for record in records]
@@ -70,3 +71,33 @@ class BoxJudge(Judge):
         local = recentre(scene, self.spec.recentre)
         found = replace(prediction, boxes=prediction.boxes - np.append(local.origin, np.zeros(4)))
         draw_boxes(path, crop(local, self.spec.point_range), found, extent=self.spec.point_range)
+
+
+class PointJudge(Judge):
+    """A frame's record is its confusion matrix, so its submission is written at once, by the rank that has it."""
+
+    def record(self, scene: Scene, prediction: Segmentation) -> np.ndarray | None:
+        if self.benchmark is not None and self.submission_dir is not None:
+            self.benchmark.write_submission(self.dataset.reference(scene.frame_id), prediction, self.submission_dir)
+        if scene.point_labels is None:
+            return None
+        return confusion_matrix(scene.point_labels, prediction.labels, len(self.spec.classes))
+
+    def report(self, records: Sequence[np.ndarray | None], split: str) -> Report:
+        scored = [record for record in records if record is not None]
+        report = Report()
+        if scored:
+            confusion = np.sum(scored, axis=0)
+            report = score_points(confusion, self.spec.classes, split)
+            if self.benchmark is not None:
+                report |= self.benchmark.score(confusion, self.spec.classes, self.dataset.point_classes)
+        return report | _unscored(len(records), len(scored))
+
+    def draw(self, path: Path, scene: Scene, prediction: Segmentation) -> None:
+        draw_labels(path, scene, prediction.classes, prediction.labels)
+
+
+def _unscored(frames: int, labelled: int) -> Report:
+    if labelled == frames:
+        return Report()
+    return Report(notes=[f"{frames - labelled} of {frames} frames have no labels, and are not scored."])

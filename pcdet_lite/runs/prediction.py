@@ -2,47 +2,77 @@
 
 import logging
 from collections import Counter
+from collections.abc import Callable
 from pathlib import Path
 
+import numpy as np
 import torch
 from pydantic import NonNegativeFloat
 from tqdm import tqdm
 
 from pcdet_lite import io
 from pcdet_lite.io.boxes import BOX_FORMATS
+from pcdet_lite.io.point_labels import write_point_labels
+from pcdet_lite.models import Detector, Segmenter
+from pcdet_lite.models.base import Model
 from pcdet_lite.runs.build import checked, refuse_unknown
 from pcdet_lite.runs.checkpoint import read_checkpoint
 from pcdet_lite.runs.command import Request
-from pcdet_lite.runs.config import get_key
+from pcdet_lite.runs.config import Config, get_key
 from pcdet_lite.structures import Scene, UserError
 
 log = logging.getLogger(__name__)
+
+Writer = Callable[[Path, Scene], Counter[str]]  # predicts on a scene, writes the file, and counts what is in it
 
 
 def predict(request: Request) -> None:
     config = request.config
     refuse_unknown(config["data"], ["columns"], "data")
-    threshold = checked(NonNegativeFloat | None, config["score_threshold"], "score_threshold")
-    if config["format"] not in BOX_FORMATS:
-        raise UserError(f"format cannot be {config['format']!r}. Choose one of {', '.join(BOX_FORMATS)}.")
-    box_format = BOX_FORMATS[config["format"]]
     checkpoint = read_checkpoint(config["ckpt"], config["plugins"])
+    model = checkpoint.model().to(_device(config["device"]))
+    suffix, predict_into = _box_writer(model, config) if isinstance(model, Detector) else _label_writer(model, config)
     columns = config["data"]["columns"] or get_key(checkpoint.config, "data.columns")
     source, output = Path(config["input"]).expanduser(), Path(config["output"]).expanduser()
-    targets = plan_outputs(source, output, box_format.suffix, checked(bool, config["overwrite"], "overwrite"))
+    targets = plan_outputs(source, output, suffix, checked(bool, config["overwrite"], "overwrite"))
 
-    model = checkpoint.model().to(_device(config["device"]))
     counts: Counter[str] = Counter()
     for path, target in tqdm(targets.items(), desc="Predicting", unit="file", delay=1, leave=False):
         cloud = io.read_points(path, columns=columns)
-        found = model.predict(Scene(str(path), cloud.xyz, cloud.features), threshold)
         try:
-            box_format.write(target, found)
+            counts += predict_into(target, Scene(str(path), cloud.xyz, cloud.features))
         except OSError as error:
             raise UserError(f"Cannot write {target}: {error.strerror}. Choose another output.") from error
-        counts.update(found.names)
     summary = ", ".join(f"{count:,} {name}" for name, count in counts.most_common()) or "nothing"
     log.info(f"Found {summary} in {len(targets):,} file(s). Results: {output.absolute()}")
+
+
+def _box_writer(model: Detector, config: Config) -> tuple[str, Writer]:
+    threshold = checked(NonNegativeFloat | None, config["score_threshold"], "score_threshold")
+    if (name := config["format"] or "txt") not in BOX_FORMATS:
+        raise UserError(f"format cannot be {name!r}. Choose one of {', '.join(BOX_FORMATS)}.")
+
+    def write(target: Path, scene: Scene) -> Counter[str]:
+        found = model.predict(scene, threshold)
+        BOX_FORMATS[name].write(target, found)
+        return Counter(found.names)
+
+    return BOX_FORMATS[name].suffix, write
+
+
+def _label_writer(model: Model, config: Config) -> tuple[str, Writer]:
+    assert isinstance(model, Segmenter)
+    if config["format"] not in (None, "label") or config["score_threshold"] is not None:
+        raise UserError("This model labels points, and writes STEM.label. Leave out format and score_threshold.")
+
+    def write(target: Path, scene: Scene) -> Counter[str]:
+        found = model.predict(scene)
+        write_point_labels(target, found.ids)
+        names = {label: f"points of {name}" for label, name in enumerate(found.classes)}
+        labels, counts = np.unique(found.labels, return_counts=True)
+        return Counter({names.get(label, "unusable points"): int(n) for label, n in zip(labels, counts, strict=True)})
+
+    return ".label", write
 
 
 def plan_outputs(source: Path, output: Path, suffix: str, overwrite: bool) -> dict[Path, Path]:

@@ -13,7 +13,8 @@ from pcdet_lite.metrics.report import Report
 from pcdet_lite.models.base import Model
 from pcdet_lite.runs.judge import Judge
 from pcdet_lite.runs.tasks import TASKS
-from pcdet_lite.structures import Scene
+from pcdet_lite.structures import Scene, UserError
+from pcdet_lite.viz.confusion import draw_confusion
 
 PICTURED_FRAMES = 3
 
@@ -47,10 +48,7 @@ class Scoring(Callback):
         judge = self._judge(trainer, pl_module)
         for scene in batch:
             if self.picture_dir and trainer.is_global_zero and len(self._records) < PICTURED_FRAMES:
-                self.picture_dir.mkdir(parents=True, exist_ok=True)
-                step = "" if trainer.state.fn != "fit" else f"step{trainer.global_step:06d}_"
-                name = re.sub(r"[^\w-]+", "_", scene.frame_id)
-                judge.draw(self.picture_dir / f"{step}{name}.png", scene, outputs[scene.frame_id])
+                judge.draw(_picture(self.picture_dir, trainer, scene.frame_id), scene, outputs[scene.frame_id])
             self._records[scene.frame_id] = judge.record(scene, outputs[scene.frame_id])
 
     def on_validation_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
@@ -64,7 +62,10 @@ class Scoring(Callback):
             # Keyed by frame, so the repeats that even out the ranks count once.
             records = {frame: record for part in by_rank for frame, record in part.items()}
             split = _datamodule(trainer).test_split if trainer.testing else "val"
-            self.report = self._judge(trainer, pl_module).report([records[frame] for frame in sorted(records)], split)
+            judge = self._judge(trainer, pl_module)
+            self.report = judge.report([records[frame] for frame in sorted(records)], split)
+            if self.picture_dir and (confusion := self.report.confusion) is not None:
+                draw_confusion(_picture(self.picture_dir, trainer, "confusion"), confusion, judge.spec.classes)
         self.report = trainer.strategy.broadcast(self.report)
         pl_module.log_dict(self.report.scores)
 
@@ -73,7 +74,17 @@ class Scoring(Callback):
 
     def _judge(self, trainer: Trainer, model: LightningModule) -> Judge:
         assert isinstance(model, Model)
+        if self.benchmark is not None and (task := getattr(self.benchmark, "task", "detection")) != model.task:
+            raise UserError(
+                f"This dataset's benchmark is for {task}, and the model for {model.task}. Change one of them."
+            )
         return TASKS[model.task].judge(model.data, _datamodule(trainer).dataset, self.benchmark, self.submission_dir)
+
+
+def _picture(folder: Path, trainer: Trainer, subject: str) -> Path:
+    folder.mkdir(parents=True, exist_ok=True)
+    step = "" if trainer.state.fn != "fit" else f"step{trainer.global_step:06d}_"
+    return folder / (step + re.sub(r"[^\w-]+", "_", subject) + ".png")
 
 
 def _datamodule(trainer: Trainer) -> DataModule:

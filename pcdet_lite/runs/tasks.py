@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 from pcdet_lite.data.datamodule import DataModule
 from pcdet_lite.data.detection import DetectionDataModule
-from pcdet_lite.runs.judge import BoxJudge, Judge
+from pcdet_lite.data.segmentation import SegmentationDataModule
+from pcdet_lite.runs.judge import BoxJudge, Judge, PointJudge
 from pcdet_lite.structures import Task
 
 
@@ -14,4 +15,7 @@ class TaskParts:
     judge: type[Judge]
 
 
-TASKS: dict[Task, TaskParts] = {"detection": TaskParts(DetectionDataModule, BoxJudge)}
+TASKS: dict[Task, TaskParts] = {
+    "detection": TaskParts(DetectionDataModule, BoxJudge),
+    "segmentation": TaskParts(SegmentationDataModule, PointJudge),
+}

@@ -35,3 +35,10 @@ def in_range(points: np.ndarray, point_range: Sequence[float]) -> np.ndarray:
         column = points[:, axis]
         inside &= (column >= point_range[axis]) & (column < point_range[axis + 3])
     return inside
+
+
+def bounds_of(xyz: np.ndarray) -> tuple[float, ...]:
+    """`xyz min, xyz max` of `[N, 3]`, or zeros if there is no point."""
+    if not len(xyz):
+        return (0.0,) * 6
+    return tuple(float(extreme(column)) for extreme in (np.min, np.max) for column in xyz.T)

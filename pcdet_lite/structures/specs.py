@@ -1,9 +1,14 @@
 """What the data tells a model, and what a model asks of the data."""
 
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
+import numpy as np
+
 Task = Literal["detection", "segmentation"]
+# From [N, 3] clouds in the model's frame to named arrays. Its `repr` is its key in the cache.
+Measurement = Callable[[Sequence[np.ndarray]], Mapping[str, np.ndarray]]
 
 
 @dataclass(frozen=True)
@@ -18,6 +23,8 @@ class DataSpec:
     ground_height: float = 0.0  # taken from z...
     length_scale: float = 1.0  # ...before all lengths are divided by this
     velocity: bool = False  # whether the boxes have one
+    class_ids: tuple[int, ...] = ()  # segmentation: how the dataset's label files number the classes...
+    unlabelled_id: int = 0  # ...and a point that has none
 
     @property
     def extent(self) -> tuple[float, ...]:
@@ -32,6 +39,9 @@ class InputSpec:
 
     num_points: int | None = None  # exactly this many points, in random order
     grid_multiple: tuple[float, float, float] | None = None  # the batch's extent grows to a multiple of this
+    cell_size: float | None = None  # one point for each occupied cell of this side...
+    max_points: int | None = None  # ...and then no more than this many
+    sphere_radius: float | None = None  # spheres of this radius, in place of whole clouds
 
 
 @dataclass(frozen=True)
@@ -42,6 +52,8 @@ class DataStats:
     points_per_frame: float  # the median count inside the range
     class_counts: dict[str, int]  # boxes left to learn, or labelled points
     box_sizes: dict[str, tuple[float, ...]]  # each class's median l, w, h
+    # Runs a model's own measurement on a fixed sample of the training clouds, and caches the result.
+    measure: Callable[[Measurement], Mapping[str, np.ndarray]] | None = field(default=None, repr=False, compare=False)
 
 
 @dataclass(frozen=True)

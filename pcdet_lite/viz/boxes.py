@@ -8,22 +8,18 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection, PolyCollection
 from matplotlib.colors import LinearSegmentedColormap, to_rgba
-from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from pcdet_lite.structures import Boxes, Detections, Scene
 from pcdet_lite.structures.geometry import box_corners
+from pcdet_lite.viz.canvas import BACKGROUND, DPI, add_legend, canvas, fit_view, plot_points, save, shown_points
 
-BACKGROUND, GRID, TEXT, TRUE, IGNORED = "#0d1117", "#1c2430", "#9aa7b5", "#ffffff", "#8b949e"
+TRUE, IGNORED = "#ffffff", "#8b949e"
 CLASS_COLOURS = (
     "#ffb020", "#ff5c8a", "#4ade80", "#c084fc", "#ff7a45", "#f5f543", "#f0abfc", "#2dd4bf", "#ef4444", "#bef264",
 )  # fmt: skip
 HEIGHT_COLOURS = LinearSegmentedColormap.from_list("height", ["#2c4468", "#3b82c4", "#5cc8e8", "#d5f6ff"], N=12)
 
-LONG_SIDE = 9.0  # inches
-DPI = 130
-MARGINS = (0.95, 0.6, 0.25, 0.5)  # inches: left, bottom, right, top
-MAX_POINTS = 150_000
 MAX_CAPTIONS = 40
 CAPTION_SIZE = 6.5  # points
 
@@ -42,13 +38,13 @@ def draw_boxes(
     """
     truth = Boxes.of() if scene.boxes is None else scene.boxes
     found = Detections.empty(()) if found is None else found[found.scores >= min_score]
-    xyz = _thin(scene.xyz)
+    xyz = scene.xyz[shown_points(scene.xyz)]
     if extent is None:
-        low, high = _fit_view(xyz, np.concatenate([truth.geometry, found.boxes]))
+        low, high = fit_view(xyz, np.concatenate([truth.geometry, found.boxes]))
     else:
         low, high = np.array(extent[:2], float), np.array(extent[3:5], float)
     shift = scene.origin[:2]
-    figure, axes = _canvas(low + shift, high + shift, scene.frame_id)
+    figure, (axes,) = canvas(low + shift, high + shift, [scene.frame_id])
     _draw_points(axes, xyz + scene.origin)
 
     legend = []
@@ -61,76 +57,20 @@ def draw_boxes(
         legend.append(_draw_outlines(axes, boxes, shift, found.classes[label], _colour(label), width=1.2, fill=0.2))
     _draw_captions(axes, found, shift)
     if legend:
-        box = axes.legend(
-            legend,
-            [str(line.get_label()) for line in legend],
-            loc="upper right",
-            fontsize=8,
-            labelcolor=TRUE,
-            facecolor=BACKGROUND,
-            edgecolor=GRID,
-        )
-        for text in box.get_texts():
-            text.set_parse_math(False)
-
-    path.parent.mkdir(parents=True, exist_ok=True)
-    figure.savefig(path, format="png", dpi=DPI, pil_kwargs={"compress_level": 3})
+        add_legend(axes, legend, loc="upper right")
+    save(figure, path)
 
 
 def _colour(label: int) -> str:
     return CLASS_COLOURS[label % len(CLASS_COLOURS)]
 
 
-def _thin(xyz: np.ndarray) -> np.ndarray:
-    if len(xyz) > MAX_POINTS:
-        xyz = xyz[np.random.default_rng(0).integers(len(xyz), size=MAX_POINTS)]
-    return xyz[np.isfinite(xyz).all(axis=1)]
-
-
-def _fit_view(xyz: np.ndarray, boxes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The corners of a view that holds every box and all but the stray points."""
-    marks = box_corners(boxes[np.isfinite(boxes).all(axis=1)])[..., :2].reshape(-1, 2)
-    if len(xyz):
-        marks = np.concatenate([marks, np.quantile(xyz[:, :2], [0.005, 0.995], axis=0)])
-    if not len(marks):
-        marks = np.zeros((1, 2))
-    low, high = marks.min(axis=0), marks.max(axis=0)
-    margin = 0.04 * (high - low).max() or 5.0
-    return low - margin, high + margin
-
-
-def _canvas(low: np.ndarray, high: np.ndarray, title: str) -> tuple[Figure, Axes]:
-    """Axes of equal scale that show at least this rectangle, and are never a thin strip."""
-    span = np.maximum(high - low, 0.4 * (high - low).max())
-    low, high = (low + high - span) / 2, (low + high + span) / 2
-    width, height = LONG_SIDE * span / span.max()
-    left, bottom, right, top = MARGINS
-    total_width, total_height = left + width + right, bottom + height + top
-    figure = Figure((total_width, total_height), dpi=DPI, facecolor=BACKGROUND)
-    axes = figure.add_axes((left / total_width, bottom / total_height, width / total_width, height / total_height))
-    axes.set(xlim=(low[0], high[0]), ylim=(low[1], high[1]), facecolor=BACKGROUND, axisbelow=True)
-    # Fixed places for the labels spare matplotlib a layout pass over every tick.
-    axes.text(0, 1 + 0.15 / height, title, color=TRUE, size=11, parse_math=False, transform=axes.transAxes)
-    for axis, name, place in ((axes.xaxis, "x", (0.5, -0.3 / height)), (axes.yaxis, "y", (-0.7 / width, 0.5))):
-        axis.set_label_text(f"{name} (m)", color=TEXT, size=9)
-        axis.set_label_coords(*place)
-    axes.ticklabel_format(useOffset=False, style="plain")
-    axes.tick_params(colors=TEXT, labelsize=8, length=0)
-    axes.grid(color=GRID, linewidth=0.6)
-    axes.spines[:].set_color(GRID)
-    return figure, axes
-
-
 def _draw_points(axes: Axes, xyz: np.ndarray) -> None:
     if not len(xyz):
         return
-    # One plot for each band of height is ten times quicker than a scatter with a colour for each point.
     low, high = np.quantile(xyz[:, 2], [0.05, 0.98])
     bands = np.digitize(xyz[:, 2], np.linspace(low, high, HEIGHT_COLOURS.N - 1))
-    size = float(np.clip(170 / np.sqrt(len(xyz)), 0.9, 3))
-    for band in np.unique(bands):
-        x, y = xyz[bands == band, :2].T
-        axes.plot(x, y, "o", color=HEIGHT_COLOURS(band), markersize=size, markeredgewidth=0)
+    plot_points(axes, xyz, bands, {band: HEIGHT_COLOURS(band) for band in np.unique(bands)})
 
 
 def _draw_outlines(

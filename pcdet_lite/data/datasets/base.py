@@ -19,6 +19,12 @@ class Dataset(ABC):
     point_classes: Sequence[str] = ()
     """The names that `Scene.point_labels` index."""
 
+    point_class_ids: Sequence[int] = ()
+    """How the label files number `point_classes`, if not from 0 up. Predictions are written in these ids."""
+
+    unlabelled_id: int = 0xFFFF
+    """The id written for a point that gets no class."""
+
     _arguments: str
 
     def __new__(cls, *args: Any, **kwargs: Any) -> Self:

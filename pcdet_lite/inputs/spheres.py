@@ -1,0 +1,84 @@
+"""Cut spheres out of a scene: one to learn on, or enough to cover it."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from pcdet_lite.inputs.fit import EVALUATION_SEED
+from pcdet_lite.inputs.recentre import move_origin
+from pcdet_lite.structures import Scene
+
+GROUND_PERCENTILE = 1
+CORE = 0.8  # of the radius. Points beyond it lack context, so another sphere must cover them.
+MOST_COLUMNS = 2**30  # along an axis
+
+
+@dataclass(frozen=True)
+class Sphere:
+    scene: Scene  # around x = y = 0
+    rows: np.ndarray  # [n] its points in the scene that it was cut from
+    centrality: np.ndarray  # [n] from 1 at the centre to 0 at the rim: 1 − d² / radius²
+
+
+def cut_sphere(scene: Scene, centre: np.ndarray, radius: float, own_ground: bool, limit: int | None = None) -> Sphere:
+    """With `own_ground`, heights count from the ground below the sphere. It shrinks to hold no more than `limit`."""
+    centre, (x, y, z) = centre.astype(np.float32), scene.xyz.T
+    with np.errstate(over="ignore"):  # a stray point is infinitely far
+        level = np.square(x - centre[0]) + np.square(y - centre[1])
+        column = np.flatnonzero(level < radius**2)
+        squared = level[column] + np.square(z[column] - centre[2])
+    rim = radius**2
+    if limit is not None and len(column) > limit:
+        rim = min(rim, np.partition(squared, limit)[limit])
+    inside = squared < rim
+    ground = np.percentile(z[column], GROUND_PERCENTILE) if own_ground and len(column) else 0.0
+    sphere = move_origin(scene.take(column[inside]), np.array([*centre[:2], ground], np.float64))
+    return Sphere(sphere, column[inside], 1 - squared[inside] / rim)
+
+
+def cover(scene: Scene, wanted: np.ndarray, radius: float, own_ground: bool, limit: int) -> Iterator[Sphere]:
+    """Spheres until each of the `wanted` points lies in the core of one. Each is centred on a point not yet covered."""
+    columns, waiting = Columns(scene.xyz, radius), np.zeros(len(scene), bool)
+    waiting[wanted] = True
+    for point in np.random.default_rng(EVALUATION_SEED).permutation(np.flatnonzero(waiting)).tolist():
+        if waiting[point]:
+            near = columns.around(scene.xyz[point])
+            sphere = cut_sphere(scene.take(near), scene.xyz[point], radius, own_ground, limit)
+            sphere = replace(sphere, rows=near[sphere.rows])
+            waiting[sphere.rows[sphere.centrality > 1 - CORE**2]] = False
+            yield sphere
+
+
+class Columns:
+    """Points sorted into square, upright columns, so that those near a place are found without a look at the rest."""
+
+    def __init__(self, xyz: np.ndarray, side: float) -> None:
+        self.xyz, self.side = xyz, side
+        keys = self._keys(xyz)
+        self.order = np.argsort(keys, kind="stable")
+        self.keys = keys[self.order]
+
+    def around(self, place: np.ndarray) -> np.ndarray:
+        """The points in the column of `place` and in the eight around it."""
+        middles = self._keys(place[None]) + np.array([-1, 0, 1]) * 4 * MOST_COLUMNS
+        starts, ends = self.keys.searchsorted([middles - 1, middles + 2])
+        return np.concatenate([self.order[start:end] for start, end in zip(starts, ends, strict=True)])
+
+    def blocks(self, margin: float) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """For each column: [n] its points and those within `margin` of them, and [n] which are its own."""
+        start = 0
+        while start < len(self.keys):
+            end = int(self.keys.searchsorted(self.keys[start], "right"))
+            own = self.order[start:end]
+            near = self.around(self.xyz[own[0]])
+            for column in self.xyz.T[:2]:
+                values, spanned = column[near], column[own]
+                near = near[(values >= spanned.min() - margin) & (values <= spanned.max() + margin)]
+            yield near, self._keys(self.xyz[near]) == self.keys[start]
+            start = end
+
+    def _keys(self, xyz: np.ndarray) -> np.ndarray:
+        reach = MOST_COLUMNS * self.side
+        x, y = (np.rint(column.clip(-reach, reach) / self.side).astype(np.int64) for column in xyz.T[:2])
+        return x * 4 * MOST_COLUMNS + y

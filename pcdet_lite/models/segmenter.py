@@ -1,0 +1,78 @@
+"""The base of every model that labels points."""
+
+from abc import abstractmethod
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+from torch import Tensor
+
+from pcdet_lite.inputs.fit import EVALUATION_SEED, fit, select_features
+from pcdet_lite.inputs.pack import pack
+from pcdet_lite.inputs.recentre import cloud_centre, drop_non_finite, finite_points, move_origin
+from pcdet_lite.inputs.spheres import Columns, Sphere, cover
+from pcdet_lite.inputs.subsample import subsample
+from pcdet_lite.models.base import Model, Points
+from pcdet_lite.structures import UNLABELLED, Batch, InputSpec, Scene, Segmentation
+
+BLOCK_RADII = 24  # the side of the blocks that a scene is labelled in, which bounds the votes' memory
+BATCH_SPHERES = 4  # a batch ends once it holds as many points as this many full training spheres
+
+
+class Segmenter(Model):
+    """It learns on spheres, so its `input_spec` states `cell_size`, `sphere_radius` and `max_points`."""
+
+    task = "segmentation"
+
+    @abstractmethod
+    def segment(self, batch: Batch) -> Tensor:
+        """[N, classes] logits."""
+
+    def predict(self, points: Points) -> Segmentation:
+        """A class for every point of a file, or of `[N, C]` values: xyz, then the features, unscaled."""
+        with self.inferring():
+            return self.predict_scenes([self.scene_of(points)])[0]
+
+    def predict_scenes(self, scenes: Sequence[Scene]) -> list[Segmentation]:
+        data = self.data
+        return [Segmentation(self._label(scene), data.classes, data.class_ids, data.unlabelled_id) for scene in scenes]
+
+    def _label(self, scene: Scene) -> np.ndarray:
+        scene = select_features(replace(scene, boxes=None, point_labels=None), self.data.features)
+        finite, scene = finite_points(scene), drop_non_finite(scene)
+        # Spheres are centred anyway, so any model can take map coordinates. Heights stay as training had them.
+        scene = move_origin(scene, cloud_centre(scene.xyz) * (1, 1, self.data.recentre))
+        wanted, scale = self.input_spec, self.data.length_scale
+        assert wanted.cell_size and wanted.sphere_radius and wanted.max_points
+        radius, budget = wanted.sphere_radius * scale, BATCH_SPHERES * wanted.max_points
+
+        labels = np.full(len(scene), UNLABELLED, np.int16)
+        for rows, own in Columns(scene.xyz, BLOCK_RADII * radius).blocks(margin=radius):
+            cells, cell_of = subsample(scene.take(rows), wanted.cell_size * scale)
+            own &= cell_of >= 0
+            votes = np.zeros((len(cells), len(self.data.classes)), np.float32)
+            for spheres in _batches(cover(cells, cell_of[own], radius, self.data.recentre, budget), budget):
+                for sphere, probabilities in zip(spheres, self._probabilities(spheres), strict=True):
+                    votes[sphere.rows] += sphere.centrality[:, None] * probabilities
+            labels[rows[own]] = votes.argmax(axis=1)[cell_of[own]]
+
+        every = np.full(len(finite), UNLABELLED, np.int16)
+        every[finite] = labels
+        return every
+
+    def _probabilities(self, spheres: Sequence[Sphere]) -> list[np.ndarray]:
+        rng, as_it_is = np.random.default_rng(EVALUATION_SEED), InputSpec()
+        batch = pack([fit(sphere.scene, self.data, as_it_is, rng) for sphere in spheres], self.data, self.input_spec)
+        probabilities = self.segment(batch.to(self.device)).float().softmax(dim=1)
+        return np.split(probabilities.numpy(force=True), batch.offsets[1:-1].tolist())
+
+
+def _batches(spheres: Iterable[Sphere], points: int) -> Iterator[list[Sphere]]:
+    batch, held = [], 0
+    for sphere in spheres:
+        batch.append(sphere)
+        if (held := held + len(sphere.rows)) >= points:
+            yield batch
+            batch, held = [], 0
+    if batch:
+        yield batch

@@ -1,0 +1,28 @@
+"""What a segmenter returns."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+
+@dataclass(frozen=True)
+class Segmentation:
+    """A class for each point of one cloud, in the input's order."""
+
+    labels: np.ndarray  # [N] int16 indices into `classes`; UNLABELLED for a point that holds NaN or infinity
+    classes: tuple[str, ...]
+    class_ids: tuple[int, ...]  # as the dataset's label files number the classes
+    unlabelled_id: int
+
+    @property
+    def ids(self) -> np.ndarray:
+        """[N] uint32: the labels in the dataset's own ids."""
+        return np.array([*self.class_ids, self.unlabelled_id]).astype(np.uint32)[self.labels]
+
+    @property
+    def names(self) -> list[str]:
+        """The class name of each point, or an empty one."""
+        return np.array([*self.classes, ""], object)[self.labels].tolist()
+
+    def __len__(self) -> int:
+        return len(self.labels)
