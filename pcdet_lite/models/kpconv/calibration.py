@@ -7,13 +7,15 @@ from typing import Any
 
 import numpy as np
 import torch
+from pydantic import TypeAdapter
 
 from pcdet_lite import ops
 from pcdet_lite.inputs.spheres import cut_sphere
 from pcdet_lite.inputs.subsample import subsample
+from pcdet_lite.models.kpconv.network import Stage
 from pcdet_lite.nn.kpconv.conv import RADIUS
 from pcdet_lite.nn.kpconv.pyramid import build_pyramid
-from pcdet_lite.structures import Choice, DataStats, Scene
+from pcdet_lite.structures import Choice, DataSpec, DataStats, Scene
 from pcdet_lite.structures.geometry import bounds_of
 
 POINTS_IN_KERNEL = 20  # one in each cell, where a kernel lies on a surface
@@ -30,23 +32,28 @@ REASONS = {
 }
 
 
+def calibrate(data: DataSpec, stats: DataStats, settings: Mapping[str, Any]) -> dict[str, Choice]:
+    """Values for a KPConv model's `auto` settings. A model with no `sphere_radius` takes whole clouds."""
+    if not any(settings.get(key) == "auto" for key in ("cell_size", *REASONS)):
+        return {}
+    stated = {key: value for key, value in ({"sphere_radius": math.inf} | dict(settings)).items() if value != "auto"}
+    radii = tuple(stage.radius for stage in TypeAdapter(list[Stage]).validate_python(stated["stages"]))
+    given = {key: stated[key] for key in ("cell_size", "cell_factor", "sphere_radius", "max_points") if key in stated}
+    assert stats.measure is not None
+    values = {key: value.tolist() for key, value in stats.measure(Calibration(radii, data.recentre, **given)).items()}
+    return {key: Choice(values[key], reason) for key, reason in ({"cell_size": values["why"]} | REASONS).items()}
+
+
 @dataclass(frozen=True)
 class Calibration:
     """Called on sample clouds in the model's frame. What is None is measured; the rest is the user's choice."""
 
     radii: tuple[float, ...]  # of each level's search, in cells
-    cell_size: float | None
+    own_ground: bool
+    cell_size: float | None = None
     cell_factor: float = 1.0
-    sphere_radius: float | None = math.inf  # infinite for a model that takes whole clouds
+    sphere_radius: float | None = None
     max_points: int | None = None
-    own_ground: bool = False
-
-    def choose(self, stats: DataStats, settings: Mapping[str, Any]) -> dict[str, Choice]:
-        if not any(settings.get(key) == "auto" for key in ("cell_size", *REASONS)):
-            return {}
-        assert stats.measure is not None
-        values = {key: value.tolist() for key, value in stats.measure(self).items()}
-        return {key: Choice(values[key], reason) for key, reason in (REASONS | {"cell_size": values["why"]}).items()}
 
     def __call__(self, clouds: Sequence[np.ndarray]) -> dict[str, np.ndarray]:
         rng = np.random.default_rng(0)

@@ -3,11 +3,11 @@
 from collections.abc import Mapping
 from typing import Any
 
-from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
+from pydantic import NonNegativeFloat, PositiveInt
 from torch import Tensor, nn
 
-from pcdet_lite.models.kpconv.calibration import Calibration
-from pcdet_lite.models.kpconv.network import Decoder, Encoded, Encoder, Stages, parameter_groups, search_radii
+from pcdet_lite.models.kpconv.calibration import calibrate
+from pcdet_lite.models.kpconv.network import Decoder, Encoded, Encoder, Length, Stages, parameter_groups
 from pcdet_lite.models.segmenter import Segmenter
 from pcdet_lite.nn.kpconv.blocks import activation
 from pcdet_lite.nn.point_loss import PointLoss, choose_weights
@@ -21,12 +21,12 @@ class KPFCNN(Segmenter):
         self,
         data: DataSpec,
         stages: Stages,
-        cell_size: PositiveFloat,
-        sphere_radius: PositiveFloat,
+        cell_size: Length,
+        sphere_radius: Length,
         max_points: PositiveInt,
         neighbor_limits: tuple[PositiveInt, ...],
-        height_scale: PositiveFloat = 1.0,
-        cell_factor: PositiveFloat = 1.0,
+        height_scale: Length = 1.0,
+        cell_factor: Length = 1.0,
         class_weights: dict[str, NonNegativeFloat] | None = None,
     ) -> None:
         super().__init__(data)
@@ -39,16 +39,7 @@ class KPFCNN(Segmenter):
 
     @classmethod
     def choose(cls, data: DataSpec, stats: DataStats, settings: Mapping[str, Any]) -> dict[str, Choice]:
-        stated = {key: value for key, value in settings.items() if value != "auto"}
-        calibration = Calibration(
-            search_radii(stated["stages"]),
-            stated.get("cell_size"),
-            stated.get("cell_factor", 1.0),
-            stated.get("sphere_radius"),
-            stated.get("max_points"),
-            own_ground=data.recentre,
-        )
-        return calibration.choose(stats, settings) | {"class_weights": choose_weights(stats.class_counts)}
+        return calibrate(data, stats, settings) | {"class_weights": choose_weights(stats.class_counts)}
 
     @property
     def input_spec(self) -> InputSpec:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Annotated, Any
 
 import torch
-from pydantic import Field, PositiveInt, TypeAdapter
+from pydantic import Field, PositiveInt
 from torch import Tensor, nn
 
 from pcdet_lite.nn.kpconv.blocks import Bottleneck, Simple, Upsample
@@ -24,7 +24,9 @@ class Stage:
     width: Annotated[int, Field(ge=2)]
     blocks: PositiveInt
     conv_width: PositiveInt | None = None  # inside a block; a quarter of `width` by default
-    deform_radius: Annotated[float, Field(ge=RADIUS)] | None = None  # in cells; makes the kernels deformable
+    deform_radius: Annotated[float, Field(ge=RADIUS, allow_inf_nan=False)] | None = (
+        None  # in cells; makes the kernels deformable
+    )
 
     @property
     def radius(self) -> float:
@@ -35,12 +37,8 @@ class Stage:
         return Bottleneck(before, inner, self.width, cell, self.deform_radius is not None, strided)
 
 
+Length = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 Stages = Annotated[Sequence[Stage], Field(min_length=1)]
-
-
-def search_radii(stages: Sequence[Any]) -> tuple[float, ...]:
-    """In cells, from stages as a config holds them."""
-    return tuple(stage.radius for stage in TypeAdapter(list[Stage]).validate_python(stages))
 
 
 @dataclass(frozen=True)

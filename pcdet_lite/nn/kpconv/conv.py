@@ -1,10 +1,10 @@
 """The convolution: out(x) = Σ_k W_k Σ_i max(0, 1 − |x_i − x − p_k| / σ) f_i."""
 
-import math
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional as F
 
 from pcdet_lite.nn.kpconv.kernel import KERNEL_SIZE, random_kernel
 from pcdet_lite.nn.kpconv.pyramid import Neighborhoods
@@ -43,8 +43,9 @@ class KPConv(nn.Module):
     def __init__(self, in_channels: int, out_channels: int, cell: float, deformable: bool = False) -> None:
         super().__init__()
         self.extent = EXTENT * cell
-        self.weight = nn.Parameter(torch.empty(KERNEL_SIZE, in_channels, out_channels))
-        nn.init.kaiming_uniform_(self.weight, a=math.sqrt(5))
+        # Outputs first, as in a linear layer: for narrow layers the CPU's matrix products are far quicker that way.
+        bound = (in_channels * out_channels) ** -0.5
+        self.weight = nn.Parameter(torch.empty(out_channels, KERNEL_SIZE, in_channels).uniform_(-bound, bound))
         self.register_buffer("kernel_points", random_kernel(RADIUS * cell))
         self.offsets = Offsets(in_channels, cell) if deformable else None
 
@@ -55,7 +56,7 @@ class KPConv(nn.Module):
             points = points + self.extent * self.offsets(features, around)
             deformations.append(Deformation(around, points, self.extent))
         sums = kernel_sums(around.xyz, around.centres, around.table, points, self.extent, features)
-        return sums.flatten(1) @ self.weight.flatten(0, 1)
+        return F.linear(sums.flatten(1), self.weight.flatten(1))
 
 
 class Offsets(nn.Module):

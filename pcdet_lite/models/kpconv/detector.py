@@ -1,0 +1,82 @@
+"""The KPConv encoder under 3DSSD's candidate layer and head."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+from torch import Tensor
+
+from pcdet_lite.models.detector import Detector
+from pcdet_lite.models.kpconv.calibration import calibrate
+from pcdet_lite.models.kpconv.network import Decoder, Encoded, Encoder, Length, Stages, parameter_groups
+from pcdet_lite.models.kpconv.seeds import SeedSampler
+from pcdet_lite.models.ssd3d.decode import decode
+from pcdet_lite.models.ssd3d.head import CandidateLayer, Head, Output
+from pcdet_lite.models.ssd3d.loss import Loss, Term
+from pcdet_lite.nn.heading import AxisHeading
+from pcdet_lite.nn.set_abstraction import Scale
+from pcdet_lite.nn.suppression import Suppression
+from pcdet_lite.structures import Batch, Choice, DataSpec, DataStats, Decoded, InputSpec, UserError
+
+SMOOTH_L1_BETA = 0.1
+
+
+class KPConvDetector(Detector):
+    """`conf/model/kpconv_det.yaml` explains each setting."""
+
+    def __init__(
+        self,
+        data: DataSpec,
+        stages: Stages,
+        cell_size: Length,
+        max_points: PositiveInt,
+        neighbor_limits: tuple[PositiveInt, ...],
+        seed_level: NonNegativeInt,
+        foreground_points: PositiveInt,
+        seeds: PositiveInt,
+        shift_width: PositiveInt,
+        max_shift: tuple[PositiveFloat, PositiveFloat, PositiveFloat],
+        candidate_scales: Sequence[Scale],
+        head_widths: Sequence[PositiveInt],
+        suppression: Suppression,
+        height_scale: Length = 1.0,
+        loss_weights: dict[Term, NonNegativeFloat] | None = None,
+        score_threshold: NonNegativeFloat = 0.05,
+    ) -> None:
+        super().__init__(data)
+        if seed_level >= len(stages):
+            raise UserError(f"model.seed_level is {seed_level}, but model.stages has levels 0 to {len(stages) - 1}.")
+        self._input_spec = InputSpec(cell_size=cell_size, max_points=max_points)
+        self.seed_level, self.suppression, self.score_threshold = seed_level, suppression, score_threshold
+        self.heading, width = AxisHeading(), stages[seed_level].width
+        self.encoder = Encoder(len(data.features), stages, cell_size, neighbor_limits, height_scale)
+        self.decoder = Decoder(stages, seed_level)
+        self.sampler = SeedSampler(width, foreground_points, seeds)
+        self.candidates = CandidateLayer(width, shift_width, max_shift, candidate_scales)
+        self.head = Head(self.candidates.out_channels, head_widths, len(data.classes), self.heading.channels)
+        self.loss = Loss(self.heading, "iou", SMOOTH_L1_BETA, loss_weights or {})
+
+    @classmethod
+    def choose(cls, data: DataSpec, stats: DataStats, settings: Mapping[str, Any]) -> dict[str, Choice]:
+        return calibrate(data, stats, settings)
+
+    @property
+    def input_spec(self) -> InputSpec:
+        return self._input_spec
+
+    def forward(self, batch: Batch) -> tuple[Output, Encoded]:
+        encoded = self.encoder(batch)
+        seeds, points, foreground = self.sampler(encoded.levels[self.seed_level], self.decoder(encoded), batch.extent)
+        candidates, shifts = self.candidates(seeds, points)
+        class_logits, box_codes = self.head(candidates.features)
+        return Output([foreground], seeds.xyz, shifts, candidates.xyz, class_logits, box_codes), encoded
+
+    def losses(self, batch: Batch) -> dict[str, Tensor]:
+        output, encoded = self(batch)
+        return self.loss(output, batch) | encoded.regulariser()
+
+    def detect(self, batch: Batch, score_threshold: float) -> list[Decoded]:
+        return decode(self(batch)[0], self.heading, self.suppression, score_threshold)
+
+    def parameter_groups(self) -> list[dict[str, Any]]:
+        return parameter_groups(self)
