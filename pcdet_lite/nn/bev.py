@@ -11,6 +11,7 @@ from pydantic import NonNegativeInt, PositiveInt
 from torch import Tensor, nn
 
 from pcdet_lite.nn.mlp import RowNorm
+from pcdet_lite.structures import UserError
 
 
 class MapNorm(RowNorm):
@@ -47,7 +48,10 @@ class BevNetwork(nn.Module):
         super().__init__()
         strides = list(itertools.accumulate((stage.stride for stage in stages), operator.mul))
         if not stages or any(stride % out_stride and out_stride % stride for stride in strides):
-            raise ValueError(f"the stages' strides {strides} must each divide {out_stride} or be a multiple of it")
+            raise UserError(
+                f"model.bev_stages reach the strides {strides}, and the neck cannot bring those to {out_stride}.\n"
+                "Give at least one stage, and strides that divide the neck's or are multiples of it."
+            )
         self.multiple = math.lcm(out_stride, *strides)  # of the cells along each side of the input
         self.out_channels = sum(stage.neck_width for stage in stages)
         self.stages, self.neck = nn.ModuleList(), nn.ModuleList()

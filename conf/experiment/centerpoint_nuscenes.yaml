@@ -1,0 +1,15 @@
+# @package _global_
+# CenterPoint on nuScenes with 0.1 m voxels: 20 class-balanced epochs, 16 frames a step.
+defaults:
+  - override /model: centerpoint
+  - override /data: nuscenes
+
+total_batch_size: 16
+monitor: nuscenes/NDS
+
+model:
+  voxel_size: [0.1, 0.1, 0.2]
+
+data:
+  feature_scaling: {intensity: [0.0, 1.0], time_lag: [0.0, 1.0]}
+  batch_size: 4

@@ -1,0 +1,47 @@
+# @package _global_
+# CenterPoint on voxels, for minutes on a CPU. centerpoint.yaml explains the keys.
+model:
+  _target_: pcdet_lite.models.CenterPoint
+  voxel_size: auto
+  grid_cells: [256, 15]
+  point_widths: [16]
+  relative_points: true
+  sparse_stages:
+    - {width: 16}
+    - {width: 32, blocks: 1, stride: [2, 2, 2]}
+    - {width: 32, kernel: [1, 1, 8], stride: [1, 1, 8], pad_z: false}
+  bev_stages:
+    - {width: 48, stride: 2, convs: 2, neck_width: 32}
+  bev_stride: 1
+  head:
+    _target_: pcdet_lite.nn.CenterHead
+    _partial_: true
+    groups: auto
+    velocity: auto
+    width: 32
+    branch_width: null
+    heading: axis
+    reach: 1
+    box_weight: 1.0
+    loss_weights: {size: 2.0, direction: 0.2, velocity: 0.2}
+    suppression: {method: voting, iou: 0.1, radii: null, max_boxes: auto}
+  score_threshold: 0.05
+
+optimizer:
+  lr: 0.01
+  weight_decay: 0.05
+  warmup: 0.15
+
+trainer:
+  max_epochs: 16
+  check_val_every_n_epoch: 4
+  gradient_clip_val: 10.0
+
+data:
+  batch_size: 2
+  epoch_size: 400  # whatever the dataset's size, a run takes the same minutes
+  paste:
+    turn: 0.4
+  augment:
+    object_rotation: 0.2
+    object_scale: [0.92, 1.08]

@@ -1,0 +1,1 @@
+"""Sparse convolution as layers, on our kernels or on spconv's."""
