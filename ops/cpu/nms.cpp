@@ -14,12 +14,15 @@ void nms_bev(const In<double, 2>& ranked, double threshold, const Out<bool, 1>& 
   std::vector<Box> boxes(count);
   std::vector<float> centers(3 * size_t(count));
   std::vector<double> reaches(count);
-  const auto shifted = [](double offset) { return float(clamp(offset, -1e18, 1e18)); };  // its square fits a float
-  for (int32_t i = 0; i < count; ++i) {
-    boxes[i] = load_box(ranked.data() + 7 * size_t(i));
-    centers[3 * size_t(i)] = shifted(boxes[i].x - boxes[0].x);
-    centers[3 * size_t(i) + 1] = shifted(boxes[i].y - boxes[0].y);
-    reaches[i] = reach(boxes[i]);
+  for (int32_t i = 0; i < count; ++i) reaches[i] = reach(boxes[i] = load_box(ranked.data() + 7 * size_t(i)));
+  for (int axis = 0; axis < 2; ++axis) {
+    // Measured from the median, so that neither map coordinates nor a far box cost the others their precision.
+    std::vector<double> values(count);
+    for (int32_t i = 0; i < count; ++i) values[i] = ranked(i, axis);
+    std::nth_element(values.begin(), values.begin() + count / 2, values.end());
+    for (int32_t i = 0; i < count; ++i) {
+      centers[3 * size_t(i) + axis] = clamp(ranked(i, axis) - values[count / 2], -1e18, 1e18);  // its square fits
+    }
   }
   const PointTree tree(centers.data(), count, 3);
 

@@ -9,18 +9,20 @@ namespace {
 
 // Equal cells along one axis. Whatever lies beyond either end falls into the cell at that end, and NaN into the first.
 struct Axis {
-  double low, scale, last;
+  double low = 0, length = 0, scale = 0;
+  int cells = 1;
 
-  int cell(double value) const { return int(clamp((value - low) * scale, 0.0, last)); }
+  // Spans the bulk of the centres, so that a few far boxes do not squeeze the others into one cell.
+  void cover(std::vector<double> centers, double margin) {
+    std::sort(centers.begin(), centers.end());
+    const size_t skipped = centers.size() / 64;
+    low = centers[skipped] - margin, length = centers[centers.size() - 1 - skipped] + margin - low;
+  }
+
+  void divide(int count) { cells = count, scale = length > 0 ? count / length : 0; }
+
+  int cell(double value) const { return int(clamp((value - low) * scale, 0.0, cells - 1.0)); }
 };
-
-// Spans the bulk of the centres, so that a few far boxes do not squeeze the others into one cell.
-Axis axis_over(std::vector<double> centers, double margin, int cells) {
-  std::sort(centers.begin(), centers.end());
-  const size_t skipped = centers.size() / 64;
-  const double low = centers[skipped] - margin, high = centers[centers.size() - 1 - skipped] + margin;
-  return {low, high > low ? cells / (high - low) : 0, cells - 1.0};
-}
 
 class BoxGrid {
  public:
@@ -31,9 +33,10 @@ class BoxGrid {
       boxes_[i] = load_box(rows + 7 * i);
       xs[i] = boxes_[i].x, ys[i] = boxes_[i].y, mean_reach += reach(boxes_[i]) / count;
     }
+    x_.cover(xs, 2 * mean_reach), y_.cover(ys, 2 * mean_reach);
     // Coarsen until the lists are no larger than the job: a big box is listed in many cells.
-    for (side_ = clamp(int(sqrt(points / 4.0)), 1, 1024);; side_ /= 2) {
-      x_ = axis_over(xs, 2 * mean_reach, side_), y_ = axis_over(ys, 2 * mean_reach, side_);
+    for (double most = clamp(points / 4.0, 1.0, 1e6);; most = greater(most / 4, 1.0)) {
+      x_.divide(clamp(sqrt(most * x_.length / y_.length), 1.0, most)), y_.divide(most / x_.cells);
       int64_t entries = 0;
       for (const Box& box : boxes_) {
         const Cells cells = cells_under(box);
@@ -41,7 +44,7 @@ class BoxGrid {
       }
       if (entries <= points / 4 + 16 * count) break;
     }
-    starts_.resize(side_ * side_ + 1);
+    starts_.resize(x_.cells * y_.cells + 1);
     for (const Box& box : boxes_) for_cells_under(box, [&](int cell) { ++starts_[cell]; });
     std::partial_sum(starts_.begin(), starts_.end(), starts_.begin());
     listed_.resize(starts_.back());
@@ -50,7 +53,7 @@ class BoxGrid {
   }
 
   int64_t first_holding(double x, double y, double z) const {
-    const int cell = y_.cell(y) * side_ + x_.cell(x);
+    const int cell = y_.cell(y) * x_.cells + x_.cell(x);
     for (int64_t at = starts_[cell]; at < starts_[cell + 1]; ++at) {
       if (holds(boxes_[listed_[at]], x, y, z)) return listed_[at];
     }
@@ -72,14 +75,13 @@ class BoxGrid {
   template <class Visit> void for_cells_under(const Box& box, Visit visit) const {
     const Cells cells = cells_under(box);
     for (int y = cells.first_y; y <= cells.last_y; ++y) {
-      for (int x = cells.first_x; x <= cells.last_x; ++x) visit(y * side_ + x);
+      for (int x = cells.first_x; x <= cells.last_x; ++x) visit(y * x_.cells + x);
     }
   }
 
   std::vector<Box> boxes_;
-  int side_;
   Axis x_, y_;
-  std::vector<int64_t> starts_;  // [side², + 1] into listed_
+  std::vector<int64_t> starts_;  // [cells + 1] into listed_
   std::vector<int32_t> listed_;  // each cell's boxes, in rising order
 };
 

@@ -52,7 +52,7 @@ def on_any_device(op: Callable[P, R]) -> Callable[P, R]:
         if not isinstance(first, Tensor) or has_kernels(first):
             return op(*args, **kwargs)
         _warn_of_copies(first.device.type)
-        result: Any = op(*map(_to_cpu, args), **{key: _to_cpu(arg) for key, arg in kwargs.items()})  # type: ignore[arg-type]
+        result: Any = op(*map(_to_cpu, args), **{key: _to_cpu(arg) for key, arg in kwargs.items()})
         return result.to(first.device)
 
     return run

@@ -1,6 +1,7 @@
 """Launches CUDA kernels on torch's current stream."""
 
 import ctypes
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -17,7 +18,7 @@ C_TYPES = {
     torch.int32: "int32_t",
     torch.int64: "int64_t",
 }
-SCALARS = {bool: ctypes.c_bool, int: ctypes.c_int64, float: ctypes.c_double}
+SCALARS: dict[type, Any] = {bool: ctypes.c_bool, int: ctypes.c_int64, float: ctypes.c_double}
 
 Argument = Tensor | bool | int | float
 

@@ -1,3 +1,4 @@
+import os
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
@@ -6,10 +7,11 @@ import torch
 
 from pcdet_lite.ops import compiler
 from pcdet_lite.structures import UserError
+from scripts.bench import fps_gpu
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="scripts/setup.sh installs NVRTC on Linux")
 
-SOURCES = sorted(path.name for path in (compiler.SOURCES / "cuda").glob("*.cu"))
+SOURCES = [*sorted(path.name for path in (compiler.SOURCES / "cuda").glob("*.cu")), fps_gpu.BASELINE]
 ELF = b"\x7fELF"
 
 
@@ -29,7 +31,7 @@ def toy(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("capability", [70, 80, 90, 120])
-@pytest.mark.parametrize("source", SOURCES)
+@pytest.mark.parametrize("source", SOURCES, ids=os.path.basename)
 def test_every_kernel_file_compiles_to_machine_code(source, capability):
     nvrtc = compiler.load_nvrtc()
     if nvrtc.nvrtcVersion()[1:] != (12, 9) and capability not in nvrtc.nvrtcGetSupportedArchs()[1]:

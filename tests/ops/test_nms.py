@@ -21,10 +21,10 @@ def test_nms_keeps_what_the_naive_loop_keeps(device, seed, count, threshold):
 
 
 @pytest.mark.parametrize("origin", [np.zeros(3), MAP_ORIGIN], ids=["local", "map"])
-def test_suppression_reaches_across_strips_and_past_a_far_box(device, monkeypatch, origin):
+def test_suppression_reaches_across_strips_and_among_far_boxes(device, monkeypatch, origin):
     monkeypatch.setattr(nms, "STRIP", 50)
     boxes, scores = random_boxes(160, spread=6), -np.arange(160.0)
-    boxes[0, :2] = 3e7  # the best box anchors the float32 tree of centres
+    boxes[::4, :2] += 3e7  # float32 rounds these centres by metres
     expected = naive.nms_bev(boxes, scores, 0.1)
     assert_equal(ops.nms_bev(*on(device, boxes + np.r_[origin, 0, 0, 0, 0], scores), 0.1), expected)
 

@@ -5,6 +5,7 @@ import torch
 from hypothesis import given
 
 from pcdet_lite import ops
+from scripts.bench import fps_gpu
 from tests.ops import naive
 from tests.ops.devices import on_one_device
 from tests.ops.inputs import MAP_ORIGIN, SHAPES, assert_equal, cloud, kitti_scan, offsets_of, on, packed_clouds
@@ -52,3 +53,9 @@ def test_map_coordinates_lose_no_detail(device):
 def test_a_real_scan_gives_the_naive_samples(real_data):
     xyz = kitti_scan(real_data)[::7, :3]
     assert_equal(ops.farthest_point_sample(xyz, 2048), naive.farthest_point_sample(xyz, 2048, [0, len(xyz)]))
+
+
+def test_the_gpu_benchmark_agrees_with_its_baseline(shim, monkeypatch, capsys):
+    shim.install(monkeypatch)
+    fps_gpu.compare(torch.tensor(cloud("lattice", 2400)).view(2, 1200, 3), 10, rounds=1)
+    assert "FPS, 2 × 1,200 → 10" in capsys.readouterr().out
