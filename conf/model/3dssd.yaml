@@ -30,8 +30,9 @@ model:
   candidate_scales:  # full balls
     - {radius: 4.8, neighbors: 16, widths: [256, 256, 512]}
     - {radius: 6.4, neighbors: 32, widths: [256, 512, 1024]}
+  candidate_layer: -1  # whose points the candidates group
   head_widths: [512, 128]
-  height_feature: false  # give the network z itself, beside relative positions
+  position_features: false  # add each point's height, and its bearing and distance from the sensor
   heading: bins  # or axis
   score_target: centerness  # or iou
   smooth_l1_beta: 1.0

@@ -4,35 +4,34 @@ model:
   _target_: pcdet_lite.models.SSD3D
   num_points: 16384
   layers:
-    - by_distance: 3072
+    - by_distance: 2048
       scales:
-        - {radius: 0.7, neighbors: 12, widths: [16, 32]}
+        - {radius: 0.8, neighbors: 12, widths: [16, 32]}
       width: 32
-    - by_foreground: 512
-      by_distance: 256
+    - by_foreground: 768
       scales:
-        - {radius: 1.6, neighbors: 16, widths: [48, 64]}
-      width: 64
+        - {radius: 1.5, neighbors: 10, widths: [32, 48]}
+      width: 48
     - by_features: 128
-      by_distance: 192
-      separate: true
       scales:
-        - {radius: 3.0, neighbors: 16, widths: [64, 96]}
-      width: 96
+        - {radius: 3.0, neighbors: 16, widths: [48, 64]}
+      width: 64
   shift_width: 64
   max_shift: [3.0, 3.0, 2.0]
   candidate_scales:
-    - {radius: 3.0, neighbors: 16, widths: [96, 128]}
+    - {radius: 2.7, neighbors: 20, widths: [64, 64, 96]}
+  candidate_layer: 1
   head_widths: [128]
-  height_feature: true
+  position_features: true
   heading: axis
   score_target: iou
   smooth_l1_beta: 0.1
-  loss_weights: {score: 6.0, direction: 0.2, corner: 0.05}
+  loss_weights: {score: 8.0, centre: 1.5, angle: 1.5, direction: 0.2, corner: 0.05}
   suppression: {method: voting, iou: 0.05, max_boxes: 100}
   score_threshold: 0.05
 
 optimizer:
+  name: muon
   lr: 0.01
   weight_decay: 0.05
   warmup: 0.15
@@ -43,9 +42,11 @@ trainer:
   gradient_clip_val: 10.0
 
 data:
+  batch_size: 2
   epoch_size: 800  # whatever the dataset's size, a run takes the same minutes
   paste:
-    turn: 0.4
+    turn: 0.3
   augment:
+    rotation: 0.4
     object_rotation: 0.2
     object_scale: [0.92, 1.08]

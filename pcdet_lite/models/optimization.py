@@ -7,6 +7,8 @@ import torch
 from pydantic import ConfigDict, Field, NonNegativeFloat, PositiveFloat
 from pydantic.dataclasses import dataclass
 
+from pcdet_lite.models.muon import Muon
+
 Share = Annotated[float, Field(ge=0, lt=1)]
 
 ONE_CYCLE_START, ONE_CYCLE_END = 0.1, 1e-5  # of the peak rate
@@ -17,7 +19,7 @@ ONE_CYCLE_MOMENTUM_DIP = 0.1
 class Optimization:
     """The keys under `optimizer`. No schedule keeps state, so a run can be resumed with another length."""
 
-    name: Literal["adamw", "sgd"] = "adamw"
+    name: Literal["adamw", "muon", "sgd"] = "adamw"
     lr: PositiveFloat = 0.003  # the peak
     weight_decay: NonNegativeFloat = 0.01
     momentum: Share = 0.95  # Adam's β1
@@ -31,8 +33,8 @@ class Optimization:
         """A group may scale its rate with a `lr_factor` entry."""
         if self.name == "sgd":
             return torch.optim.SGD(groups, self.lr, self.momentum, weight_decay=self.weight_decay, foreach=True)
-        betas = (self.momentum, self.beta2)
-        return torch.optim.AdamW(groups, self.lr, betas, weight_decay=self.weight_decay, foreach=True)
+        kind = Muon if self.name == "muon" else torch.optim.AdamW
+        return kind(groups, self.lr, (self.momentum, self.beta2), weight_decay=self.weight_decay, foreach=True)
 
     def apply(self, optimizer: torch.optim.Optimizer, progress: float) -> float:
         """Set the rate and the momentum for this point of the run, from 0 to 1. Returns the rate."""

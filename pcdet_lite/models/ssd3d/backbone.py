@@ -72,16 +72,18 @@ class Backbone(nn.Module):
             self.samplers.append(FusionSampler(layer, in_channels, seeds))
             self.abstractions.append(SetAbstraction(in_channels, layer.scales, shells=True, fused_width=layer.width))
             in_channels, seeds, num_points = layer.width, layer.seeds, layer.seeds + layer.by_distance
-        self.out_channels, self.seed_count = in_channels, seeds or num_points
+        self.seed_count = seeds or num_points
 
-    def forward(self, points: PointSet) -> tuple[PointSet, list[Foreground]]:
-        scored = []
+    def forward(self, points: PointSet) -> tuple[list[PointSet], list[Foreground]]:
+        """Each layer's points, and the foreground scores of the layers that sample by them."""
+        levels, scored = [], []
         for sample, abstract in zip(self.samplers, self.abstractions, strict=True):
             centres, foreground = sample(points)
             points = abstract(points, centres)
+            levels.append(points)
             if foreground is not None:
                 scored.append(foreground)
-        return points, scored
+        return levels, scored
 
 
 def _farthest(xyz: Tensor, count: int, features: Tensor | None = None) -> Tensor:

@@ -28,11 +28,13 @@ class CandidateLayer(nn.Module):
 
     max_shift: Tensor
 
-    def __init__(self, in_channels: int, width: int, max_shift: Sequence[float], scales: Sequence[Scale]) -> None:
+    def __init__(
+        self, seed_channels: int, point_channels: int, width: int, max_shift: Sequence[float], scales: Sequence[Scale]
+    ) -> None:
         super().__init__()
-        self.shift = nn.Sequential(*mlp([in_channels, width], eps=1e-3), nn.Linear(width, 3))
+        self.shift = nn.Sequential(*mlp([seed_channels, width], eps=1e-3), nn.Linear(width, 3))
         self.register_buffer("max_shift", torch.tensor(max_shift), persistent=False)
-        self.abstraction = SetAbstraction(in_channels, scales, shells=False)
+        self.abstraction = SetAbstraction(point_channels, scales, shells=False)
         self.out_channels = self.abstraction.out_channels
 
     def forward(self, seeds: PointSet, points: PointSet) -> tuple[PointSet, Tensor]:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Literal
 
+import torch
 from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor
 
@@ -15,6 +16,8 @@ from pcdet_lite.nn.heading import AxisHeading, BinnedHeading
 from pcdet_lite.nn.set_abstraction import PointSet, Scale
 from pcdet_lite.nn.suppression import Suppression
 from pcdet_lite.structures import Batch, DataSpec, InputSpec
+
+POSITION_FEATURES = 4
 
 
 class SSD3D(Detector):
@@ -30,7 +33,8 @@ class SSD3D(Detector):
         candidate_scales: Sequence[Scale],
         head_widths: Sequence[PositiveInt],
         suppression: Suppression,
-        height_feature: bool = False,
+        candidate_layer: int = -1,
+        position_features: bool = False,
         heading: Literal["bins", "axis"] = "bins",
         score_target: Literal["centerness", "iou"] = "centerness",
         smooth_l1_beta: PositiveFloat = 1.0,
@@ -38,11 +42,13 @@ class SSD3D(Detector):
         score_threshold: NonNegativeFloat = 0.0,
     ) -> None:
         super().__init__(data)
-        self.num_points, self.height_feature = num_points, height_feature
+        self.num_points, self.candidate_layer, self.position_features = num_points, candidate_layer, position_features
         self.suppression, self.score_threshold = suppression, score_threshold
         self.heading = BinnedHeading() if heading == "bins" else AxisHeading()
-        self.backbone = Backbone(len(data.features) + height_feature, num_points, layers)
-        self.candidates = CandidateLayer(self.backbone.out_channels, shift_width, max_shift, candidate_scales)
+        self.backbone = Backbone(len(data.features) + POSITION_FEATURES * position_features, num_points, layers)
+        self.candidates = CandidateLayer(
+            layers[-1].width, layers[candidate_layer].width, shift_width, max_shift, candidate_scales
+        )
         self.head = Head(self.candidates.out_channels, head_widths, len(data.classes), self.heading.channels)
         self.loss = Loss(self.heading, score_target, smooth_l1_beta, loss_weights or {})
 
@@ -51,12 +57,9 @@ class SSD3D(Detector):
         return InputSpec(num_points=self.num_points)
 
     def forward(self, batch: Batch) -> Output:
-        clouds = batch.points.unflatten(0, (len(batch), self.num_points))
-        # Height is the column just before the features.
-        points = PointSet(clouds[..., :3], clouds[..., 3 - self.height_feature :])
-        points, foreground = self.backbone(points)
-        seeds = points[: self.backbone.seed_count]
-        candidates, shifts = self.candidates(seeds, points)
+        levels, foreground = self.backbone(self._points(batch))
+        seeds = levels[-1][: self.backbone.seed_count]
+        candidates, shifts = self.candidates(seeds, levels[self.candidate_layer])
         class_logits, box_codes = self.head(candidates.features)
         return Output(foreground, seeds.xyz, shifts, candidates.xyz, class_logits, box_codes)
 
@@ -65,3 +68,11 @@ class SSD3D(Detector):
 
     def detect(self, batch: Batch, score_threshold: float) -> list[Decoded]:
         return decode(self(batch), self.heading, self.suppression, score_threshold)
+
+    def _points(self, batch: Batch) -> PointSet:
+        xyz, features = batch.points.unflatten(0, (len(batch), self.num_points)).tensor_split([3], dim=-1)
+        if self.position_features:
+            # An object's hidden side lies away from the sensor, and its points thin out with distance.
+            distance = xyz[..., :2].norm(dim=-1, keepdim=True).clamp(min=1.0)
+            features = torch.cat([features, xyz[..., :2] / distance, xyz[..., 2:], distance.log()], dim=-1)
+        return PointSet(xyz.contiguous(), features)
