@@ -8,6 +8,8 @@ defaults:
   - model: 3dssd_small
   - data: demo
   - experiment: null
+  - sweep: null
+  - debug: null
   - override hydra/job_logging: none
   - override hydra/hydra_logging: none
 
@@ -15,10 +17,15 @@ seed: 0
 run_dir: runs/${now:%Y-%m-%d_%H-%M-%S}
 resume: null  # a checkpoint to continue, or `auto` for the one in run_dir
 checkpoint_every: null  # steps; last.ckpt is also saved after every epoch
-monitor: val/mAP  # picks best.ckpt
+monitor: val/mAP  # picks best.ckpt, and ranks a sweep
+patience: null  # stop after this many validations in which `monitor` has not improved
+overfit_frames: null  # train on this many frames, and validate on the same
 total_batch_size: null  # over all devices, reached by accumulating gradients
 
 hydra:
+  callbacks:
+    sweeping:
+      _target_: pcdet_lite.runs.command.Sweeping
   sweep:
     dir: ${run_dir}
     subdir: ${hydra.job.num}

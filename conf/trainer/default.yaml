@@ -1,7 +1,10 @@
 # Arguments of Lightning's Trainer. Any other can be set too, such as trainer.val_check_interval=100.
 accelerator: auto
 devices: 1
-precision: 32-true
+num_nodes: 1
+strategy: auto
+sync_batchnorm: false
+precision: 32-true  # or bf16-mixed, or 16-mixed on a GPU
 max_epochs: 20
 max_steps: -1
 max_time: null  # such as 00:00:15:00; the schedule then fits that time

@@ -202,7 +202,7 @@ class DataModule(LightningDataModule, ABC):
             return 0, 0
         loop = self.trainer.fit_loop
         epoch = 0 if self.trainer.overfit_batches else loop.epoch_progress.current.processed
-        return epoch, loop.epoch_loop.batch_progress.current.processed % int(self.trainer.num_training_batches)
+        return epoch, loop.epoch_loop.batch_progress.current.processed
 
 
 def _read_scenes(dataset: Dataset, selection: ClassSelection, frames: Sequence[str]) -> list[Scene]:

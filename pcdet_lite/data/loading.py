@@ -2,12 +2,13 @@
 
 import os
 import signal
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import torch
-from torch.utils.data import DataLoader, Dataset
+from torch.utils.data import DataLoader, Dataset, SequentialSampler
 from tqdm import tqdm
 
 from pcdet_lite.structures import UserError
@@ -38,18 +39,25 @@ class Jobs(Dataset):
             return Failure(str(error))
 
 
+class _InOrder(SequentialSampler):
+    """Under `overfit_batches`, Lightning replaces a sampler of any other class with one that yields 0, 1, 2..."""
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self.data_source)  # type: ignore[call-overload]
+
+
 class Loader(DataLoader):
     """Yields `work(job)`, or a Failure, for each of `jobs`."""
 
     def __init__(self, work: Callable[[Any], Any], jobs: Any, num_workers: int, pin_memory: bool = False) -> None:
         super().__init__(
             Jobs(work),
-            sampler=jobs,
+            sampler=_InOrder(jobs),
             batch_size=None,
             collate_fn=_unchanged,
             num_workers=num_workers,
             pin_memory=pin_memory,
-            worker_init_fn=_leave_sigterm_to_the_trainer,
+            worker_init_fn=_obey_only_the_parent,
             generator=torch.Generator(),  # or each epoch would draw from torch's global one
         )
 
@@ -79,6 +87,18 @@ def _unchanged(result: Any) -> Any:
     return result
 
 
-def _leave_sigterm_to_the_trainer(worker: int) -> None:
-    # A scheduler signals the whole group, and a dead worker would crash the run before it has saved.
-    signal.signal(signal.SIGTERM, signal.SIG_IGN)
+def _obey_only_the_parent(worker: int) -> None:
+    """A scheduler signals every process of a job, and a dead worker would crash the run before it has saved."""
+    for number in (signal.SIGUSR1, signal.SIGUSR2):
+        signal.signal(number, signal.SIG_IGN)
+    if hasattr(signal, "sigtimedwait"):  # not on macOS
+        signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])
+        threading.Thread(target=_end_with, args=[os.getppid()], daemon=True).start()
+
+
+def _end_with(parent: int) -> None:
+    """The parent's own SIGTERM must work, or its exit would wait for ever. So must its death, even in mid-batch."""
+    while os.getppid() == parent:
+        if (received := signal.sigtimedwait([signal.SIGTERM], 0.5)) and received.si_pid == parent:
+            break
+    os._exit(0)

@@ -8,23 +8,35 @@ PATH_KEYS = ("ckpt", "data.cache_dir", "data.root", "init_from", "input", "outpu
 NAME_KEYS = ("data.classes", "data.ignore", "data.splits.test", "data.splits.train", "data.splits.val")
 # The classes behind these sections check their own keys, so a key needs no `+` for being absent from the YAML.
 OPEN_SECTIONS = ("data.", "logger.", "model.", "optimizer.", "trainer.")
+SWEEP_FLAGS = ("-m", "--multirun", "hydra.mode=MULTIRUN")
 FLAGS_WITH_VALUE = ("--config-dir", "-cd", "--config-path", "-cp", "--config-name", "-cn", "--experimental-rerun")
 
 
 def prepare(arguments: Sequence[str]) -> list[str]:
     """Flags first, then the overrides, with paths and names quoted. A second pass changes nothing."""
-    sweep = "-m" in arguments or "--multirun" in arguments
+    sweep = any(argument in SWEEP_FLAGS or argument.startswith("sweep=") for argument in arguments)
+    sweep &= "hydra.mode=RUN" not in arguments  # one of its jobs
+    flags, overrides = _split(arguments)
+    return flags + [_prepare_override(override, sweep) for override in overrides]
+
+
+def job_flags(arguments: Sequence[str]) -> list[str]:
+    """The flags that a sweep hands on to its jobs."""
+    return [flag for flag in _split(arguments)[0] if flag not in SWEEP_FLAGS]
+
+
+def key_of(override: str) -> str:
+    return override.partition("=")[0].lstrip("+~")
+
+
+def _split(arguments: Sequence[str]) -> tuple[list[str], list[str]]:
     flags, overrides = [], []
     for previous, argument in zip(["", *arguments], arguments, strict=False):
         if previous in FLAGS_WITH_VALUE or argument.startswith("-") or not (argument[:1] == "~" or "=" in argument):
             flags.append(argument)
         else:
-            overrides.append(_prepare_override(argument, sweep))
-    return flags + overrides
-
-
-def key_of(override: str) -> str:
-    return override.partition("=")[0].lstrip("+~")
+            overrides.append(argument)
+    return flags, overrides
 
 
 def _prepare_override(override: str, sweep: bool) -> str:

@@ -28,6 +28,7 @@ class Checkpoint:
     spec: DataSpec
     config: Config  # of the run that wrote it; empty from a user's own Trainer
     weights: dict[str, torch.Tensor]
+    step: int
 
     def model(self) -> Model:
         model = build(self.model_settings, "model", data=self.spec)
@@ -68,7 +69,8 @@ def read_checkpoint(path: str | os.PathLike, plugins: Sequence[str] = ()) -> Che
                 f"If you trust that module, list it: plugins=[{target.rpartition('.')[0]}]."
             )
     spec = checked(DataSpec, record["data_spec"], "data_spec")
-    return Checkpoint(path, record["model"], spec, record.get("config", {}), content["state_dict"])
+    step = content.get("global_step", 0)
+    return Checkpoint(path, record["model"], spec, record.get("config", {}), content["state_dict"], step)
 
 
 def import_plugins(plugins: Sequence[str] | str | None) -> list[str]:

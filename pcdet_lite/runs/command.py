@@ -4,19 +4,23 @@ import logging
 import os
 import sys
 from collections.abc import Callable
+from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import Any, NoReturn, cast
 
 import hydra
 from hydra.core.hydra_config import HydraConfig
 from hydra.errors import HydraException
+from hydra.experimental.callback import Callback
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 
 from pcdet_lite.runs.allocator import keep_freed_memory
-from pcdet_lite.runs.arguments import key_of, prepare
+from pcdet_lite.runs.arguments import job_flags, key_of, prepare
 from pcdet_lite.runs.config import CONF_DIR, Config
+from pcdet_lite.runs.jobs import run_job
+from pcdet_lite.runs.lifeline import hold_lifeline
 
 
 @dataclass(frozen=True)
@@ -25,23 +29,45 @@ class Request:
     typed: tuple[str, ...]  # the keys and groups that the command line set
 
 
+class Sweeping(Callback):
+    """Only a callback sees a sweep's config before its jobs. Hydra does not call it again if the sweep fails."""
+
+    until_exit = ExitStack()
+
+    def on_multirun_start(self, config: DictConfig, **kwargs: Any) -> None:
+        from pcdet_lite.runs.sweep import sweeping
+        from pcdet_lite.structures import UserError
+
+        try:
+            self.until_exit.enter_context(sweeping(config))
+        except UserError as error:  # Hydra would turn it into a warning
+            _refuse(str(error))
+
+
 def run_command(name: str, task: Callable[[Request], Any]) -> None:
     # Before torch loads: spinning threads would fight the loader workers for the cores.
     os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
     os.environ["HYDRA_FULL_ERROR"] = "1"  # or Hydra catches every error itself, and exits 1
     keep_freed_memory()
+    hold_lifeline()
     _show_notices()
     try:
         sys.argv[1:] = prepare(sys.argv[1:])
     except ValueError as error:
         _refuse(str(error))
 
+    flags = job_flags(sys.argv[1:])
+
     @hydra.main(config_path=str(CONF_DIR), config_name=name, version_base="1.3")
     def main(config: DictConfig) -> Any:
+        job = HydraConfig.get()
+        if name == "train" and job.mode == RunMode.MULTIRUN:
+            return run_job(_request(config).config, job.overrides.task, flags)
         return task(_request(config))
 
     try:
-        main()
+        with Sweeping.until_exit:
+            main()
     except MissingMandatoryValue as error:
         _refuse(f"{error.full_key} is not set. Add {error.full_key}=... to the command.")
     except (HydraException, OmegaConfBaseException) as error:

@@ -14,6 +14,7 @@ from pcdet_lite.runs.command import Request
 from pcdet_lite.runs.config import Config, with_keys
 from pcdet_lite.runs.console import print_report
 from pcdet_lite.runs.folder import RunFolder
+from pcdet_lite.runs.ranks import joined, shared_folder
 from pcdet_lite.runs.resume import FIXED_DATA_KEYS, refuse_changes
 from pcdet_lite.runs.scoring import Scoring
 from pcdet_lite.runs.trainer import make_trainer
@@ -28,14 +29,15 @@ def evaluate(request: Request) -> None:
         raise UserError("Give either ckpt=CHECKPOINT, or results=DIR data=kitti data.root=DIR.")
     checked(Literal["train", "val", "test"], config["split"], "split")
     import_plugins(config["plugins"])
-    folder = RunFolder.new(config["run_dir"], chosen="run_dir" in request.typed)
-    report = _score_results(config, folder) if config["ckpt"] is None else _score_checkpoint(request, folder)
-    if report is not None:
-        folder.finish(report.scores)
-        print_report(report)
-        if folder.submission.exists():
-            log.info(f"\nSubmission files: {folder.submission}")
-        log.info(f"\nRun folder: {folder.path}")
+    claim = RunFolder.claim(config["run_dir"], chosen="run_dir" in request.typed)
+    with joined(config["trainer"]) as ranks, shared_folder(ranks, claim) as folder:
+        report = _score_results(config, folder) if config["ckpt"] is None else _score_checkpoint(request, folder)
+        if ranks.is_global_zero:
+            folder.finish(report.scores)
+            print_report(report)
+            if folder.submission.exists():
+                log.info(f"\nSubmission files: {folder.submission}")
+            log.info(f"\nRun folder: {folder.path}")
 
 
 def _score_results(config: Config, folder: RunFolder) -> Report:
@@ -49,8 +51,7 @@ def _score_results(config: Config, folder: RunFolder) -> Report:
     return report
 
 
-def _score_checkpoint(request: Request, folder: RunFolder) -> Report | None:
-    """The report, on the first rank."""
+def _score_checkpoint(request: Request, folder: RunFolder) -> Report:
     checkpoint = read_checkpoint(request.config["ckpt"], request.config["plugins"])
     config = request.config | {"data": _data_section(request, checkpoint)}
     if "data.point_range" in request.typed:
@@ -62,11 +63,11 @@ def _score_checkpoint(request: Request, folder: RunFolder) -> Report | None:
     datamodule.frames(config["split"])
 
     scoring = Scoring(build(config["data"].get("benchmark"), "data.benchmark"), folder.pictures, folder.submission)
-    trainer = make_trainer(config["trainer"], folder, [scoring], [])
+    trainer = make_trainer(config["trainer"], folder.path, [scoring])
     if trainer.is_global_zero:
         folder.start(config)
     trainer.test(model, datamodule, verbose=False)
-    return scoring.report if trainer.is_global_zero else None
+    return scoring.report
 
 
 def _data_section(request: Request, checkpoint: Checkpoint) -> Config:

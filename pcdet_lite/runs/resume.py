@@ -1,15 +1,24 @@
 """Continue a run from its checkpoint, with the settings that it derived."""
 
+import logging
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
+from pcdet_lite.models.optimization import Optimization
 from pcdet_lite.runs.checkpoint import Checkpoint, read_checkpoint
 from pcdet_lite.runs.command import Request
 from pcdet_lite.runs.config import Config, flatten, get_key, with_keys
+from pcdet_lite.runs.folder import RunFolder
+from pcdet_lite.runs.hardware import HARDWARE_KEYS
 from pcdet_lite.structures import UserError
+
+log = logging.getLogger(__name__)
 
 # What the weights were fitted to.
 FIXED_DATA_KEYS = ("classes", "features", "feature_scaling", "point_range", "recentre", "ground_height", "length_scale")
+# The keys that naming a group changes. The run's length and precision stay as they were.
+GROUP_KEYS = {"trainer": [f"trainer.{key}" for key in HARDWARE_KEYS], "sweep": [], "debug": []}
 
 
 def checkpoint_to_resume(config: Config) -> Checkpoint | None:
@@ -18,7 +27,14 @@ def checkpoint_to_resume(config: Config) -> Checkpoint | None:
     if config["resume"] != "auto":
         return read_checkpoint(config["resume"], config["plugins"])
     last = Path(config["run_dir"]).expanduser() / "checkpoints" / "last.ckpt"
-    return read_checkpoint(last, config["plugins"]) if last.exists() else None
+    if not last.exists():
+        return None
+    try:
+        return read_checkpoint(last, config["plugins"])
+    except UserError as error:
+        if not (best := last.with_name("best.ckpt")).exists():
+            raise
+        raise UserError(f"{error}\nTo go on from the best one instead: resume={best}, in another run_dir.") from error
 
 
 def resumed_config(request: Request, checkpoint: Checkpoint) -> Config:
@@ -27,23 +43,48 @@ def resumed_config(request: Request, checkpoint: Checkpoint) -> Config:
     if not saved:
         raise UserError(f"{checkpoint.path} comes from another program's Trainer, and holds no config to resume.")
     if {"model", "data", "experiment"} & set(request.typed):
-        config = with_keys(composed, saved, [key for key, value in flatten(composed).items() if value == "auto"])
-        config = with_keys(config, composed, ["resume"])
+        config = composed
     else:
-        config = with_keys(saved, composed, [*request.typed, "resume", "run_dir", "plugins"])
-    refuse_changes(checkpoint, config, ["model", *(f"data.{key}" for key in FIXED_DATA_KEYS)])
+        typed = [key for name in request.typed for key in GROUP_KEYS.get(name, [name])]
+        config = with_keys(saved, composed, [*typed, "resume", "run_dir", "plugins"])
+    derived = [key for key, value in flatten(config).items() if value == "auto" and key.startswith(("data.", "model."))]
+    config = with_keys(config, saved, [key for key in derived if key != "data.num_workers"])
+    config["optimizer"] = {"name": Optimization.name} | config["optimizer"]
+    refuse_changes(checkpoint, config, ["model", "optimizer.name", *(f"data.{key}" for key in FIXED_DATA_KEYS)])
     return config
 
 
+def claim_folder(config: Config, resumed: Checkpoint | None, chosen: bool) -> AbstractContextManager[RunFolder]:
+    """A run continues in its own folder, from its last checkpoint. From any other it branches into a new one."""
+    wanted = Path(config["run_dir"]).expanduser().absolute()
+    if resumed and resumed.path.absolute().parts[-2:] == ("checkpoints", "last.ckpt"):
+        home = resumed.path.absolute().parents[1]
+        if not chosen or home.resolve() == wanted.resolve():
+            return RunFolder.claim(home, chosen=True, reuse=True)
+    # Killed before its first checkpoint, it starts again.
+    unsaved = not any((wanted / name).exists() for name in ("metrics.json", "checkpoints/best.ckpt"))
+    return RunFolder.claim(wanted, chosen, reuse=chosen and unsaved and config["resume"] == "auto")
+
+
+def announce(checkpoint: Checkpoint, config: Config) -> None:
+    keys = [key for key in config if key not in ("resume", "run_dir")]
+    log.info(f"Resuming {checkpoint.path} after step {checkpoint.step}.")
+    if changes := _differences(checkpoint.config, config, keys):
+        log.info(f"These settings change:\n{changes}")
+
+
 def refuse_changes(checkpoint: Checkpoint, config: Config, keys: list[str]) -> None:
-    before, after = (
-        flatten({key: _comparable(get_key(side, key)) for key in keys}) for side in (checkpoint.config, config)
-    )
-    changed = [key for key in before | after if before.get(key) != after.get(key)]
-    if changed:
-        lines = "\n".join(f"  {key}: {before.get(key)} -> {after.get(key)}"[:200] for key in changed)
-        raise UserError(f"{checkpoint.path} was trained with other settings:\n{lines}\nKeep them as they were.")
+    if changes := _differences(checkpoint.config, config, keys):
+        raise UserError(f"{checkpoint.path} was trained with other settings:\n{changes}\nKeep them as they were.")
+
+
+def _differences(saved: Config, config: Config, keys: list[str]) -> str:
+    before, after = (flatten({key: get_key(side, key) for key in keys}) for side in (saved, config))
+    changed = [key for key in before | after if _comparable(before.get(key)) != _comparable(after.get(key))]
+    return "\n".join(f"  {key}: {before.get(key)} -> {after.get(key)}"[:200] for key in changed)
 
 
 def _comparable(value: Any) -> Any:
-    return [value] if isinstance(value, str) else value  # `Car` means `[Car]`
+    if isinstance(value, list | tuple):
+        return [_comparable(item) for item in value] if len(value) != 1 else _comparable(value[0])  # `Car` is `[Car]`
+    return value

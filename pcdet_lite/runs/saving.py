@@ -1,79 +1,121 @@
-"""The callback that keeps `last.ckpt` and `best.ckpt`, at the points from which a run resumes exactly."""
+"""The callback that keeps `last.ckpt` and `best.ckpt`, and stops a run, at the points from which it resumes exactly."""
 
-import difflib
 import logging
-import re
+import signal
+import sys
 from pathlib import Path
 from typing import Any
 
+import torch
 from lightning import LightningModule, Trainer
 from lightning.pytorch.callbacks import Checkpoint
 
 from pcdet_lite.models.record import CHECKPOINT_KEY
 from pcdet_lite.runs.config import Config
+from pcdet_lite.runs.lifeline import STOP_SIGNALS, STOPPED
+from pcdet_lite.runs.monitor import Monitor
 from pcdet_lite.runs.scoring import Scoring
 from pcdet_lite.structures import UserError
 
 log = logging.getLogger(__name__)
 
 
-def lower_is_better(monitor: str) -> bool:
-    return re.search(r"loss|error|A[TSOVA]E\b", monitor) is not None
-
-
 class Saving(Checkpoint):
-    def __init__(self, folder: Path, config: Config, scoring: Scoring, monitor: str, every: int | None) -> None:
+    def __init__(self, folder: Path, config: Config, scoring: Scoring, monitor: Monitor, every: int | None) -> None:
         self.folder, self.config, self.scoring, self.monitor, self.every = folder, config, scoring, monitor, every
-        self.best: float | None = None
-        self._improved = False
+        self.scored_step: int | None = None
+        self._stepped = True  # no gradient is half accumulated
+        self._signalled = False
+        self._handlers: dict[int, Any] = {}
+
+    def on_fit_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        trainer.should_stop |= self.monitor.exhausted
+
+    def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        self._handlers = {number: signal.signal(number, self._note_signal) for number in STOP_SIGNALS}
 
     def on_train_batch_end(
         self, trainer: Trainer, pl_module: LightningModule, outputs: Any, batch: Any, batch_idx: int
     ) -> None:
-        last_in_epoch = batch_idx + 1 == trainer.num_training_batches
-        stepped = last_in_epoch or (batch_idx + 1) % trainer.accumulate_grad_batches == 0
-        if trainer.should_stop or (stepped and trainer.global_step == trainer.estimated_stepping_batches):
+        self._stepped = trainer.is_last_batch or (batch_idx + 1) % trainer.accumulate_grad_batches == 0
+        if trainer.should_stop or (self._stepped and trainer.global_step == trainer.estimated_stepping_batches):
             # Validate after the last step, whatever the interval.
             trainer.should_stop, trainer.check_val_every_n_epoch = True, 1
-        elif stepped and not last_in_epoch and self.every and trainer.global_step % self.every == 0:
-            # Resuming from an epoch's last batch would lose its validation. The epoch's end saves instead.
+        elif self._stepped and not trainer.is_last_batch:
+            # Resuming from an epoch's last batch would lose its validation. The next hook saves instead.
+            stopping = self._stopping(trainer)
+            if stopping or (self.every and trainer.global_step % self.every == 0):
+                self._save(trainer, "last")
+            if stopping:
+                self._stop(trainer)
+
+    def on_validation_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        # So that neither a fault nor a signal in a long validation costs the training before it.
+        if self._resumable(trainer):
             self._save(trainer, "last")
 
+    def on_validation_batch_start(
+        self, trainer: Trainer, pl_module: LightningModule, *args: Any, **kwargs: Any
+    ) -> None:
+        if self._resumable(trainer) and self._stopping(trainer):
+            self._stop(trainer)
+
     def on_validation_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        scores = self.scoring.report.scores
-        if trainer.sanity_checking or not scores:
+        if trainer.sanity_checking:
             return
-        score = scores.get(self.monitor, trainer.callback_metrics.get(self.monitor))
-        if score is None:
-            close = difflib.get_close_matches(self.monitor, scores, n=3, cutoff=0)
-            raise UserError(
-                f"monitor is {self.monitor}, which is not among the scores. The closest: {', '.join(close)}."
-            )
-        score, sign = float(score), -1 if lower_is_better(self.monitor) else 1
-        log.info(f"\rEpoch {trainer.current_epoch + 1}, step {trainer.global_step}: {self.monitor} {score:.2f}")
-        if self.best is None or sign * score >= sign * self.best:
-            self.best, self._improved = score, True
-            if not (trainer.is_last_batch or trainer.should_stop):
-                self._save_best(trainer)
+        self.scored_step, scores, name = trainer.global_step, self.scoring.report.scores, self.monitor.name
+        if not scores:
+            return
+        if self.monitor.update(scores):
+            self._save(trainer, "best")
+        log.info(f"\rStep {trainer.global_step}: {name} {scores[name]:.2f} (best {self.monitor.best:.2f})")
+        if self.monitor.exhausted and not trainer.should_stop:
+            log.info(f"Stopping early: {name} has not improved in {self.monitor.stale} validations.")
+            trainer.should_stop = True
 
     def on_train_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        if self._improved or self.best is None:
-            self._save_best(trainer)
+        if self.monitor.best is None:
+            self._save(trainer, "best")
         self._save(trainer, "last")
+        if not trainer.should_stop and self._stopping(trainer):
+            self._stop(trainer)
+
+    def on_train_end(self, trainer: Trainer, pl_module: LightningModule, *error: BaseException) -> None:
+        while self._handlers:
+            signal.signal(*self._handlers.popitem())
+
+    on_exception = on_train_end
 
     def on_save_checkpoint(self, trainer: Trainer, pl_module: LightningModule, checkpoint: dict[str, Any]) -> None:
         checkpoint.setdefault(CHECKPOINT_KEY, {})["config"] = self.config
 
     def state_dict(self) -> dict[str, Any]:
-        return {"monitor": self.monitor, "best": self.best}
+        return {"monitor": self.monitor.name, "best": self.monitor.best, "stale": self.monitor.stale}
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
-        if state_dict["monitor"] == self.monitor and (self.folder / "best.ckpt").exists():
-            self.best = state_dict["best"]
+        if state_dict["monitor"] == self.monitor.name and (self.folder / "best.ckpt").exists():
+            self.monitor.best, self.monitor.stale = state_dict["best"], state_dict["stale"]
 
-    def _save_best(self, trainer: Trainer) -> None:
-        self._improved = False
-        self._save(trainer, "best")
+    def _resumable(self, trainer: Trainer) -> bool:
+        return trainer.state.fn == "fit" and not trainer.sanity_checking and (self._stepped or trainer.should_stop)
+
+    def _note_signal(self, number: int, frame: object) -> None:
+        self._signalled = True
+
+    def _stopping(self, trainer: Trainer) -> bool:
+        return trainer.strategy.reduce_boolean_decision(self._signalled, all=False)
+
+    def _stop(self, trainer: Trainer) -> None:
+        log.warning(
+            f"\nStopped by a signal, and saved at step {trainer.global_step}. "
+            f"Continue with resume=auto run_dir={self.folder.parent}"
+        )
+        sys.exit(STOPPED)
 
     def _save(self, trainer: Trainer, name: str) -> None:
+        if not torch.stack([weight.isfinite().all() for weight in trainer.lightning_module.parameters()]).all():
+            raise UserError(
+                f"The weights are not finite after step {trainer.global_step}, so they were not saved.\n"
+                "Resume with a lower optimizer.lr."
+            )
         trainer.save_checkpoint(self.folder / f"{name}.ckpt", weights_only=False)

@@ -32,6 +32,7 @@ class Scoring(Callback):
         self.picture_dir = None if picture_dir is None else Path(picture_dir)
         self.submission_dir = None if submission_dir is None else Path(submission_dir)
         self.report = Report()
+        self.examples: list[tuple[Scene, Any]] = []  # the first few scenes and their predictions, on the first rank
         self._records: dict[str, Any] = {}
 
     def on_validation_batch_end(
@@ -46,9 +47,13 @@ class Scoring(Callback):
         if trainer.sanity_checking:
             return
         judge = self._judge(trainer, pl_module)
+        if batch_idx == 0:
+            self.examples, self._records = [], {}
         for scene in batch:
-            if self.picture_dir and trainer.is_global_zero and len(self._records) < PICTURED_FRAMES:
-                judge.draw(_picture(self.picture_dir, trainer, scene.frame_id), scene, outputs[scene.frame_id])
+            if trainer.is_global_zero and len(self.examples) < PICTURED_FRAMES:
+                self.examples.append((scene, outputs[scene.frame_id]))
+                if self.picture_dir:
+                    judge.draw(_picture(self.picture_dir, trainer, scene.frame_id), *self.examples[-1])
             self._records[scene.frame_id] = judge.record(scene, outputs[scene.frame_id])
 
     def on_validation_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:

@@ -5,43 +5,49 @@ import logging
 import sys
 import warnings
 from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, Literal
 
 from lightning import Callback, Trainer
 from lightning.fabric.utilities.exceptions import MisconfigurationException
 from lightning.fabric.utilities.warnings import PossibleUserWarning
 from lightning.pytorch.callbacks import Checkpoint, TQDMProgressBar
-from lightning.pytorch.loggers import Logger
+from lightning.pytorch.strategies import Strategy
 
-from pcdet_lite.runs.build import build, checked_arguments, refuse_unknown
+from pcdet_lite.runs.build import build, checked, checked_arguments, refuse_unknown
 from pcdet_lite.runs.checkpoint import AtomicCheckpointIO
 from pcdet_lite.runs.config import Config
-from pcdet_lite.runs.folder import RunFolder
+from pcdet_lite.runs.hardware import HARDWARE_KEYS, check_cluster, check_devices, cluster_plugins
+from pcdet_lite.runs.synced_norm import SyncedNorms
 from pcdet_lite.structures import UserError
 
 log = logging.getLogger(__name__)
 
 OURS = ("logger", "plugins", "default_root_dir", "enable_checkpointing", "use_distributed_sampler")
+# Geometry needs float32, which the `-true` modes would take from the points.
+Precision = Literal["32-true", "bf16-mixed", "16-mixed", "32", 32, "bf16", "16", 16]
+Strategies = Literal["auto", "ddp", "ddp_find_unused_parameters_true", "ddp_find_unused_parameters_false"]
 
 
-def make_trainer(section: Config, folder: RunFolder, callbacks: Sequence[Callback], loggers: list[Logger]) -> Trainer:
-    _quieten_lightning()
-    refuse_unknown(section, [name for name in inspect.signature(Trainer).parameters if name not in OURS], "trainer")
-    settings = {"enable_model_summary": False} | checked_arguments(Trainer, build(section, "trainer"), "trainer")
+def make_strategy(section: Config) -> Strategy:
+    """Which rank this process is, of how many, before there is anything to train."""
+    settings = _checked_settings(section)
+    check_devices(settings.get("accelerator", "auto"), settings.get("devices", "auto"))
+    trainer = _trainer({key: settings[key] for key in HARDWARE_KEYS if key in settings}, [], [])
+    check_cluster(trainer)
+    return trainer.strategy
+
+
+def make_trainer(section: Config, folder: Path, callbacks: Sequence[Callback]) -> Trainer:
+    settings = _checked_settings(section) | {"default_root_dir": folder}
     callbacks = [*callbacks, *(settings.pop("callbacks", None) or [])]
     if settings.get("enable_progress_bar", True):
         callbacks.append(TQDMProgressBar(refresh_rate=1 if sys.stdout.isatty() else 50))
-    try:
-        return Trainer(
-            **settings,
-            callbacks=callbacks,
-            logger=loggers or False,
-            plugins=[AtomicCheckpointIO()],
-            default_root_dir=folder.path,
-            enable_checkpointing=any(isinstance(callback, Checkpoint) for callback in callbacks),
-            use_distributed_sampler=False,
-        )
-    except (MisconfigurationException, ValueError, TypeError) as error:
-        raise UserError(f"The trainer's settings do not work: {error}") from error
+    synced = [SyncedNorms()] if settings.pop("sync_batchnorm", False) else []
+    trainer = _trainer(settings, callbacks, [AtomicCheckpointIO(), *synced])
+    if settings.get("profiler"):
+        trainer.profiler.dirpath, trainer.profiler.filename = folder / "profile", "profile"  # type: ignore[attr-defined]
+    return trainer
 
 
 def reach_total_batch(total: int, batch_size: int, processes: int) -> tuple[int, int]:
@@ -59,10 +65,35 @@ def reach_total_batch(total: int, batch_size: int, processes: int) -> tuple[int,
     return fitting, share // fitting
 
 
+def _checked_settings(section: Config) -> dict[str, Any]:
+    refuse_unknown(section, [name for name in inspect.signature(Trainer).parameters if name not in OURS], "trainer")
+    checked(Precision, section.get("precision", "32-true"), "trainer.precision")
+    checked(Strategies, section.get("strategy", "auto"), "trainer.strategy")
+    return checked_arguments(Trainer, build(section, "trainer"), "trainer")
+
+
+def _trainer(settings: dict[str, Any], callbacks: list[Callback], plugins: list[Any]) -> Trainer:
+    _quieten_lightning()
+    try:
+        trainer = Trainer(
+            **{"enable_model_summary": False} | settings,
+            callbacks=callbacks,
+            logger=False,
+            plugins=[*plugins, *cluster_plugins()],
+            enable_checkpointing=any(isinstance(callback, Checkpoint) for callback in callbacks),
+            use_distributed_sampler=False,
+        )
+    except (MisconfigurationException, ValueError, TypeError) as error:
+        raise UserError(f"The trainer's settings do not work: {error}") from error
+    # Its handlers exit 0 without saving, start a collective on one rank, and on Slurm save in the middle of a step.
+    trainer._signal_connector.register_signal_handlers = lambda: None  # type: ignore[method-assign]
+    return trainer
+
+
 def _quieten_lightning() -> None:
     """Its tips and its warnings about workers, resuming and our own folder do not apply here."""
     for name in ("lightning.pytorch", "lightning.fabric"):
         logging.getLogger(name).setLevel(logging.WARNING)
     warnings.filterwarnings("ignore", category=PossibleUserWarning)
-    for message in ("Experiment logs directory", ".*LeafSpec"):
+    for message in (".*LeafSpec", ".*but have no logger configured"):
         warnings.filterwarnings("ignore", message=message)

@@ -5,8 +5,11 @@ import logging
 from pathlib import Path
 
 import torch
+from lightning import Trainer
 from pydantic import NonNegativeInt, PositiveInt
 
+from pcdet_lite.data.datamodule import DataModule
+from pcdet_lite.models.base import Model
 from pcdet_lite.models.record import plain
 from pcdet_lite.runs.assemble import make_datamodule, make_model, model_class
 from pcdet_lite.runs.build import build, checked
@@ -15,37 +18,79 @@ from pcdet_lite.runs.command import Request
 from pcdet_lite.runs.config import Config
 from pcdet_lite.runs.console import print_report
 from pcdet_lite.runs.folder import RunFolder
-from pcdet_lite.runs.loggers import close_loggers, make_loggers
-from pcdet_lite.runs.resume import checkpoint_to_resume, resumed_config
+from pcdet_lite.runs.loggers import Logs
+from pcdet_lite.runs.monitor import Monitor
+from pcdet_lite.runs.position import ExactPosition
+from pcdet_lite.runs.ranks import joined, shared_folder
+from pcdet_lite.runs.resume import announce, checkpoint_to_resume, claim_folder, resumed_config
 from pcdet_lite.runs.saving import Saving
 from pcdet_lite.runs.scoring import Scoring
+from pcdet_lite.runs.throughput import Throughput
 from pcdet_lite.runs.trainer import make_trainer, reach_total_batch
+from pcdet_lite.structures import UserError
 
 log = logging.getLogger(__name__)
 
 
-def train(request: Request) -> float | None:
-    """Returns the final value of `monitor`, which sweepers optimise."""
+def train(request: Request) -> None:
     import_plugins(request.config["plugins"])
     resumed = checkpoint_to_resume(request.config)
     config = request.config if resumed is None else resumed_config(request, resumed)
-    folder = _run_folder(config, resumed, chosen="run_dir" in request.typed)
-    config["run_dir"] = str(folder.path)
     if config["data"].get("root"):
         config["data"]["root"] = str(Path(config["data"]["root"]).expanduser().absolute())
+    logs, step = Logs(), resumed.step if resumed else 0
+    with (
+        joined(config["trainer"], before_exit=logs.close) as ranks,
+        shared_folder(ranks, claim_folder(config, resumed, chosen="run_dir" in request.typed)) as folder,
+        logs,
+    ):
+        if ranks.broadcast(step) != step:
+            raise UserError("The nodes do not see the same checkpoint. Keep run_dir on storage that they share.")
+        config["run_dir"] = str(folder.path)
+        _fit(config, folder, resumed, logs)
+    if ranks.is_global_zero:
+        log.info(f"\nRun folder: {folder.path}")
 
+
+def _fit(config: Config, folder: RunFolder, resumed: Checkpoint | None, logs: Logs) -> None:
     seed = checked(NonNegativeInt, config["seed"], "seed")
     every = checked(PositiveInt | None, config["checkpoint_every"], "checkpoint_every")
-    total_batch = checked(PositiveInt | None, config["total_batch_size"], "total_batch_size")
     scoring = Scoring(build(config["data"].get("benchmark"), "data.benchmark"), folder.pictures)
-    saving = Saving(folder.checkpoints, config, scoring, checked(str, config["monitor"], "monitor"), every)
-    loggers = make_loggers(config, folder)
-    trainer = make_trainer(config["trainer"], folder, [scoring, saving], loggers)
+    saving = Saving(folder.checkpoints, config, scoring, _monitor(config, scoring), every)
+    trainer = make_trainer(config["trainer"], folder.path, [ExactPosition(seed), Throughput(), scoring, logs, saving])
+    datamodule, model = _assemble(config, seed, resumed, trainer)
 
+    if trainer.is_global_zero:
+        if resumed:
+            announce(resumed, config)
+        trainer.loggers = logs.open(config, folder, resumed.step if resumed else 0)
+        folder.start(config)
+    trainer.fit(model, datamodule, ckpt_path=resumed.path if resumed else None, weights_only=True)
+    if resumed and saving.scored_step != trainer.global_step:  # it had no step left to take
+        trainer.validate(model, datamodule, verbose=False)
+    if trainer.is_global_zero:
+        folder.finish(scoring.report.scores)
+        print_report(scoring.report)
+        if config["trainer"].get("profiler"):
+            log.info(f"\nProfile: {folder.path / 'profile'}")
+
+
+def _monitor(config: Config, scoring: Scoring) -> Monitor:
+    name = checked(str, config["monitor"], "monitor")
+    if name.startswith("train/") or not (scoring.benchmark or name.startswith("val/")):
+        raise UserError(f"monitor is {name}, but it must be a score of this dataset, such as val/mAP or val/mIoU.")
+    return Monitor(name, checked(PositiveInt | None, config["patience"], "patience"))
+
+
+def _assemble(config: Config, seed: int, resumed: Checkpoint | None, trainer: Trainer) -> tuple[DataModule, Model]:
     datamodule = make_datamodule(config["data"], model_class(config).task, seed, resumed.spec if resumed else None)
-    if total_batch is not None:
+    if count := checked(PositiveInt | None, config["overfit_frames"], "overfit_frames"):
+        frames = datamodule.frames("train")
+        few = frames[:: max(len(frames) // count, 1)][:count]
+        datamodule.splits = {"train": few, "val": few}
+    if total := checked(PositiveInt | None, config["total_batch_size"], "total_batch_size"):
         size, trainer.accumulate_grad_batches = reach_total_batch(
-            total_batch, datamodule.settings.batch_size, trainer.world_size
+            total, datamodule.settings.batch_size, trainer.world_size
         )
         datamodule.settings = dataclasses.replace(datamodule.settings, batch_size=size)
     torch.manual_seed(seed)
@@ -53,33 +98,7 @@ def train(request: Request) -> float | None:
     config["optimizer"] = plain(model.optimization)
     log.info(
         f"Training {type(model).__name__} ({sum(p.numel() for p in model.parameters()):,} parameters) on "
-        f"{datamodule.stats.frames:,} frames, and validating on {len(datamodule.frames('val')):,}."
+        f"{datamodule.stats.frames:,} frames, and validating on {len(datamodule.frames('val')):,}. "
+        f"Devices: {trainer.world_size} ({trainer.strategy.root_device.type})."
     )
-
-    if trainer.is_global_zero:
-        folder.start(config)
-    failed = True
-    try:
-        trainer.fit(model, datamodule, ckpt_path=resumed.path if resumed else None, weights_only=True)
-        if not scoring.report.scores and resumed:  # it had finished already
-            trainer.validate(model, datamodule, verbose=False)
-        failed = False
-    finally:
-        close_loggers(loggers, failed)
-    if trainer.is_global_zero:
-        folder.finish(scoring.report.scores)
-        print_report(scoring.report)
-        log.info(f"\nRun folder: {folder.path}")
-    return scoring.report.scores.get(saving.monitor)
-
-
-def _run_folder(config: Config, resumed: Checkpoint | None, chosen: bool) -> RunFolder:
-    """A run continues in its own folder, from its last checkpoint. From any other it branches into a new one."""
-    wanted = Path(config["run_dir"]).expanduser().absolute()
-    if resumed and resumed.path.parts[-2:] == ("checkpoints", "last.ckpt"):
-        home = resumed.path.absolute().parents[1]
-        if not chosen or home.resolve() == wanted.resolve():
-            return RunFolder(home)
-    if config["resume"] == "auto" and not (wanted / "metrics.json").exists():
-        return RunFolder(wanted)  # new, or killed before its first checkpoint
-    return RunFolder.new(str(wanted), chosen)
+    return datamodule, model
