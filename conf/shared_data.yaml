@@ -11,7 +11,7 @@ features: auto  # input columns beside xyz
 feature_scaling: auto  # name: [mean, spread]
 
 point_range: auto  # [x_min, y_min, z_min, x_max, y_max, z_max]
-recentre: false  # move each cloud to its own centre, for map coordinates
+recentre: false  # move each cloud to its own centre, where the origin is no sensor
 ground_height: 0.0  # taken from z...
 length_scale: 1.0  # ...before lengths are divided by this; both are undone on output
 
@@ -20,11 +20,11 @@ paste:
   min_points: 5
   on_ground: true  # stand them on the road plane, or on the lowest points around
   turn: 0.0  # move them around the sensor by up to this many radians
-augment:
+augment:  # its lengths are multiplied by length_scale
   object_rotation: 0.0  # ± radians
   object_translation: 0.0  # σ in x and y
   object_scale: [1.0, 1.0]  # drawn for each side
-  flip_x: 0.0  # probability
+  flip_x: 0.0  # probability; auto is 0.5 if the range lies evenly around 0
   flip_y: 0.5
   rotation: 0.785  # ± radians
   scale: [0.95, 1.05]

@@ -2,6 +2,7 @@
 
 from pcdet_lite.data.datasets.base import Dataset
 from pcdet_lite.data.datasets.demo import Demo
+from pcdet_lite.data.datasets.folder import Folder
 from pcdet_lite.data.datasets.kitti import Kitti
 from pcdet_lite.data.datasets.nuscenes import NuScenes
 from pcdet_lite.data.datasets.s3dis import S3DIS
@@ -14,6 +15,7 @@ __all__ = [
     "Dataset",
     "Demo",
     "DetectionDataModule",
+    "Folder",
     "Kitti",
     "NuScenes",
     "SegmentationDataModule",

@@ -17,8 +17,8 @@ Transform = Callable[[Scene, np.random.Generator], Scene]
 OBJECT_TRIES = 20
 
 
-def augment(scene: Scene, settings: Augmentation, rng: np.random.Generator) -> Scene:
-    scene = move_scene(move_objects(scene, settings, rng), settings, rng)
+def augment(scene: Scene, settings: Augmentation, rng: np.random.Generator, ground_height: float = 0.0) -> Scene:
+    scene = move_scene(move_objects(scene, settings, rng), settings, rng, ground_height)
     if settings.noise:
         scene = replace(scene, xyz=scene.xyz + settings.noise * rng.standard_normal(scene.xyz.shape, np.float32))
     if settings.drop_features and rng.random() < settings.drop_features:
@@ -31,14 +31,15 @@ def overlap(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     return ops.box_iou_bev(torch.from_numpy(first).float(), torch.from_numpy(second).float()).numpy() > 0
 
 
-def move_scene(scene: Scene, settings: Augmentation, rng: np.random.Generator) -> Scene:
-    """Flip, rotate, scale and shift everything, as one map."""
+def move_scene(scene: Scene, settings: Augmentation, rng: np.random.Generator, ground_height: float = 0.0) -> Scene:
+    """Flip, rotate, scale and shift everything, as one map. Scaling leaves the ground at its height."""
     mirror = np.where(rng.random(3) < (settings.flip_x, settings.flip_y, 0), -1.0, 1.0)
     angle = rng.uniform(-settings.rotation, settings.rotation)
     scale = rng.uniform(*sorted(settings.scale))
     shift = rng.normal(0, settings.translation, 3)
     stretch = 1.0 if settings.stretch == (1, 1) else rng.uniform(*sorted(settings.stretch), 3)
     matrix = rotate_z(np.diag(mirror), angle) * scale * stretch  # row i is the image of axis i
+    shift[2] += ground_height * (1 - matrix[2, 2])
 
     boxes = scene.boxes
     if boxes is not None:

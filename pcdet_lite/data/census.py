@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from pcdet_lite.data.classes import ClassSelection
+from pcdet_lite.data.classes import ClassSelection, counted
 from pcdet_lite.data.survey import Survey
 from pcdet_lite.structures import DataSpec, UserError
 from pcdet_lite.structures.geometry import in_range
@@ -61,7 +61,7 @@ class Census:
         if not self.learned.any():
             raise UserError(f"No object to learn: {self._cause()}")
         counts = self.frame_counts.sum(axis=0)
-        learned = ", ".join(f"{count:,} {name}" for name, count in zip(self.spec.classes, counts, strict=True) if count)
+        learned = counted(dict(zip(self.spec.classes, counts, strict=True)))
         ignored = np.array([self.selection.is_ignored(name) for name in self.survey.box_names.tolist()])
         ignored = ignored[self.survey.box_name_index] | self.survey.box_ignore
         removed = {

@@ -8,6 +8,12 @@ import numpy as np
 from pcdet_lite.structures import UNLABELLED, Boxes, Scene
 
 
+def counted(counts: Mapping[str, int]) -> str:
+    """`306 Car, 12 of class 7`, without the classes that have none."""
+    named = ((count, f"of class {name}" if name[:1].isdigit() else name) for name, count in counts.items() if count)
+    return ", ".join(f"{count:,} {name}" for count, name in named)
+
+
 @dataclass(frozen=True)
 class ClassSelection:
     classes: Sequence[str]

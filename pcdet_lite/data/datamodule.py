@@ -5,7 +5,7 @@ from __future__ import annotations
 import logging
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
 
@@ -16,6 +16,7 @@ from lightning import LightningDataModule
 from pcdet_lite.data.augment import Transform, augment
 from pcdet_lite.data.classes import ClassSelection
 from pcdet_lite.data.datasets.base import Dataset
+from pcdet_lite.data.derive_space import choose_flip
 from pcdet_lite.data.loading import Failure, Loader, spare_cores
 from pcdet_lite.data.sample import measure_sample
 from pcdet_lite.data.samplers import Draw, RankBatches, Sampler, batched, rank_share
@@ -50,7 +51,7 @@ class Examples(ABC):
     def example(self, draw: Draw) -> Scene:
         rng = np.random.default_rng(draw.seed)
         scene = self.compose(draw, rng)
-        scene = augment(scene, self.augmentation, rng)
+        scene = augment(scene, self.augmentation, rng, self.spec.ground_height)
         for transform in self.transforms:
             scene = transform(scene, rng)
         return fit(self.crop(scene), self.spec, self.wanted, rng)
@@ -94,6 +95,7 @@ class DataModule(LightningDataModule, ABC):
                     f"None of the {len(self.splits['train'])} training scans holds a point. Check data.root."
                 )
             self._spec = self._derive_spec()
+            self.choices |= {f"augment.{key}": choice for key, choice in self._flips().items()}
         return self._spec
 
     @property
@@ -107,7 +109,7 @@ class DataModule(LightningDataModule, ABC):
 
     @cached_property
     def survey(self) -> Survey:
-        survey = Survey.of(self.dataset, self.frames("train"), self.settings.cache_dir, self.num_workers)
+        survey = self.survey_of("train")
         if (affected := np.flatnonzero(survey.non_finite_counts)).size:
             log.warning(
                 f"Leaving out {survey.non_finite_counts.sum():,} points with NaN or infinite values, in "
@@ -120,6 +122,13 @@ class DataModule(LightningDataModule, ABC):
         return ClassSelection(self.spec.classes, self.settings.class_map or {}, self.settings.ignore)
 
     @property
+    def augmentation(self) -> Augmentation:
+        """With no `auto` left, and with its lengths in the data's units."""
+        stated, scale = self.settings.augment, self.spec.length_scale
+        lengths = {key: getattr(stated, key) * scale for key in ("object_translation", "translation", "noise")}
+        return replace(stated, **lengths, **{key: choice.value for key, choice in self._flips().items()})
+
+    @property
     def num_workers(self) -> int:
         if self.settings.num_workers == "auto":
             return spare_cores(self.trainer.num_devices if self.trainer else 1)
@@ -129,6 +138,9 @@ class DataModule(LightningDataModule, ABC):
         if not self.splits.get(split):
             raise UserError(f"The {split} split has no frames. Check data.root, or list some in data.splits.{split}.")
         return self.splits[split]
+
+    def survey_of(self, split: str) -> Survey:
+        return Survey.of(self.dataset, self.frames(split), self.settings.cache_dir, self.num_workers)
 
     def train_dataloader(self, wanted: InputSpec | None = None) -> Loader:
         """Batches for the trainer's model or, outside a trainer, for `wanted`."""
@@ -167,6 +179,15 @@ class DataModule(LightningDataModule, ABC):
 
     @abstractmethod
     def _derive_spec(self) -> DataSpec: ...
+
+    def _flips(self) -> dict[str, Choice]:
+        wanted = {
+            axis: key for axis, key in enumerate(("flip_x", "flip_y")) if getattr(self.settings.augment, key) == "auto"
+        }
+        return {key: self._choose_flip(axis) for axis, key in wanted.items()}
+
+    def _choose_flip(self, axis: int) -> Choice:
+        return choose_flip(self.spec.point_range, axis)
 
     def _points_per_frame(self) -> float:
         """The median count in range. A split with none there stops the run."""

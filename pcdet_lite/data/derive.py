@@ -1,20 +1,26 @@
 """Give each `auto` under `data` a value, from the survey of the training split."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from pcdet_lite.data.derive_space import (
+    choose_ground_height,
+    choose_length_scale,
+    choose_point_range,
+    choose_recentre,
+    rounded,
+)
 from pcdet_lite.data.settings import DataSettings
 from pcdet_lite.data.survey import Survey
 from pcdet_lite.structures import Choice, DataSpec, UserError
+from pcdet_lite.structures.geometry import in_range
 
 MEASURED_FEATURES = ("intensity", "red", "green", "blue")  # the rest is time, ring, ids or labels
-MAP_COORDINATES = 1000.0  # no sensor stands this far from what it sees
 RANGE_PERCENTILE = 0.5
-RANGE_MARGIN = 0.05
-STREET_SIZES = (0.5, 12.0)  # the longest sides, in metres, that the models' constants suit
-CAR_LENGTH = 4.0
+USUAL_PERCENTILES = (2, 98)
 
 
 def derive_spec(
@@ -40,22 +46,19 @@ def derive_spec(
     features = setting("features", lambda: _features(survey))
     measured = _feature_scaling(survey, features)
     scaling = measured.value | setting("feature_scaling", lambda: measured)
-    recentre = setting("recentre", lambda: _recentre(survey))
+    recentre = setting("recentre", lambda: choose_recentre(survey))
+    point_range = setting("point_range", lambda: choose_point_range(survey, recentre, boxes, range_percentile))
     spec = DataSpec(
         classes=tuple(classes),
-        point_range=tuple(setting("point_range", lambda: _point_range(survey, recentre, boxes, range_percentile))),
+        point_range=tuple(point_range),
         features=tuple(features),
         feature_scaling=tuple(tuple(scaling[name]) for name in features),
         recentre=recentre,
-        ground_height=setting("ground_height", lambda: _ground_height(survey, recentre)),
-        length_scale=setting("length_scale", lambda: _length_scale(survey.box_geometry[boxes])),
+        ground_height=setting("ground_height", lambda: choose_ground_height(survey, recentre)),
+        length_scale=setting("length_scale", lambda: choose_length_scale(survey, boxes)),
         velocity=bool(survey.box_has_velocity[boxes].any()),
     )
-    return spec, choices
-
-
-def _rounded(value: float) -> float:
-    return float(f"{value:.4g}")
+    return replace(spec, usual=_usual(survey, spec)), choices
 
 
 def _classes(settings: DataSettings, label_counts: Mapping[str, int]) -> Choice:
@@ -79,42 +82,24 @@ def _feature_scaling(survey: Survey, features: list[str]) -> Choice:
         )
     scaling = {name: [float(columns[name].mean()), float(columns[name].std()) or 1.0] for name in features}
     # Rounding the mean to the spread's precision keeps a column of large, close values centred.
-    rounded = {
-        name: [round(mean, 3 - int(np.floor(np.log10(spread)))), _rounded(spread)]
+    shown = {
+        name: [round(mean, 3 - int(np.floor(np.log10(spread)))), rounded(spread)]
         for name, (mean, spread) in scaling.items()
     }
-    return Choice(rounded, "each feature's mean and spread")
+    return Choice(shown, "each feature's mean and spread")
 
 
-def _recentre(survey: Survey) -> Choice:
-    distance = np.abs(survey.centres).max()
-    if distance > MAP_COORDINATES:
-        return Choice(True, f"clouds lie up to {distance:,.0f} from the origin, as map coordinates do")
-    return Choice(False, "the clouds lie around the origin")
-
-
-def _point_range(survey: Survey, recentre: bool, boxes: np.ndarray, percentile: float) -> Choice:
-    low, high = np.percentile(survey.points(recentre), [percentile, 100 - percentile], axis=0)
-    if boxes.any():
-        centres, sizes = survey.box_centres(recentre)[boxes], survey.box_geometry[boxes, 3:6]
-        reach = np.column_stack([sizes[:, :2].max(axis=1)] * 2 + [sizes[:, 2]]) / 2
-        low = np.minimum(low, np.percentile(centres - reach, percentile, axis=0))
-        high = np.maximum(high, np.percentile(centres + reach, 100 - percentile, axis=0))
-    margin = np.maximum(RANGE_MARGIN * (high - low), 0.1)
-    bounds = np.concatenate([np.floor((low - margin) * 10), np.ceil((high + margin) * 10)]) / 10
-    return Choice(bounds.tolist(), f"holds {100 - 2 * percentile:g}% of the points and objects along each axis")
-
-
-def _ground_height(survey: Survey, recentre: bool) -> Choice:
-    if recentre:
-        return Choice(0.0, "recentring puts each cloud's ground at 0")
-    return Choice(_rounded(np.median(survey.centres[survey.point_counts > 0, 2])), "the clouds' lowest tenth")
-
-
-def _length_scale(boxes: np.ndarray) -> Choice:
-    if not len(boxes):
-        return Choice(1.0, "no boxes to measure")
-    size = np.median(boxes[:, 3:6].max(axis=1))
-    if STREET_SIZES[0] <= size <= STREET_SIZES[1]:
-        return Choice(1.0, f"objects are about {size:.3g} long, which the models are made for")
-    return Choice(_rounded(size / CAR_LENGTH), f"objects are about {size:.3g} long, and the models are made for cars")
+def _usual(survey: Survey, spec: DataSpec) -> dict[str, tuple[float, float]]:
+    filled = survey.point_counts > 0
+    share = in_range(survey.points(spec.recentre), spec.point_range).mean()
+    levels = dict(zip(survey.feature_names.tolist(), survey.feature_levels.T, strict=True))
+    by_frame = {
+        "ground": survey.centres[:, 2],
+        "width": survey.widths,
+        "height": survey.heights,
+        "share in range": np.full(len(filled), share),
+        "points in range": survey.point_counts * share,
+        **{f"feature {name}": levels[name] for name in spec.features},
+    }
+    spans = {topic: np.percentile(values[filled], USUAL_PERCENTILES) for topic, values in by_frame.items()}
+    return {topic: (float(low), float(high)) for topic, (low, high) in spans.items()}

@@ -9,6 +9,7 @@ import numpy as np
 
 from pcdet_lite.data.census import Census
 from pcdet_lite.data.classes import ClassSelection
+from pcdet_lite.data.conventions import ConventionTest
 from pcdet_lite.data.datamodule import DataModule, Examples
 from pcdet_lite.data.derive import derive_spec
 from pcdet_lite.data.objects import ObjectDatabase
@@ -48,6 +49,11 @@ class DetectionDataModule(DataModule):
         return census
 
     @cached_property
+    def convention_test(self) -> ConventionTest | None:
+        frames = np.array(self.frames("train"))[np.unique(self.survey.box_frames)].tolist()
+        return ConventionTest.of(self.dataset, frames, self.settings.cache_dir, self.num_workers)
+
+    @cached_property
     def stats(self) -> DataStats:
         points_per_frame = self._points_per_frame()
         census = self.census
@@ -76,7 +82,7 @@ class DetectionDataModule(DataModule):
             self.selection,
             self.spec,
             wanted,
-            self.settings.augment,
+            self.augmentation,
             self.transforms,
             self._paster,
         )

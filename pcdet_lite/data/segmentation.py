@@ -7,12 +7,13 @@ from functools import cached_property
 import numpy as np
 
 from pcdet_lite.data.anchors import Anchors, SphereSampler, read_labelled
+from pcdet_lite.data.classes import counted
 from pcdet_lite.data.datamodule import DataModule, Examples
 from pcdet_lite.data.derive import derive_spec
 from pcdet_lite.data.samplers import Draw, Sampler
 from pcdet_lite.inputs.fit import select_features
 from pcdet_lite.inputs.spheres import cut_sphere
-from pcdet_lite.structures import DataSpec, DataStats, InputSpec, Scene, UserError
+from pcdet_lite.structures import Choice, DataSpec, DataStats, InputSpec, Scene, UserError
 
 log = logging.getLogger(__name__)
 
@@ -43,9 +44,8 @@ class SegmentationDataModule(DataModule):
                 f"No point to learn: data.classes is [{', '.join(classes)}], but the labels hold only {held}.\n"
                 "Set data.classes to some of those, or rename them with data.class_map."
             )
-        learned = ", ".join(f"{count:,} {name}" for name, count in counts.items() if count)
         left_out = int(self.survey.point_counts.sum()) - sum(counts.values())
-        log.info(f"Points to learn: {learned}." + f" Unlabelled or ignored: {left_out:,}." * (left_out > 0))
+        log.info(f"Points to learn: {counted(counts)}." + f" Unlabelled or ignored: {left_out:,}." * (left_out > 0))
         if absent := [name for name, count in counts.items() if not count]:
             log.warning(f"No training point is labelled {', '.join(absent)}. Sampling passes over it.")
         return DataStats(len(self._labelled), self._points_per_frame(), counts, {}, self._measure)
@@ -68,17 +68,22 @@ class SegmentationDataModule(DataModule):
         )
 
     def examples(self, wanted: InputSpec) -> Examples:
-        frames, augmentation = np.array(self._labelled), self.settings.augment
+        frames, augmentation = np.array(self._labelled), self.augmentation
         return SphereExamples(self.dataset, frames, self.selection, self.spec, wanted, augmentation, self.transforms)
 
     @cached_property
     def _labelled(self) -> list[str]:
         return [self.frames("train")[frame] for frame in self._with_labels(self.survey.has_point_labels)]
 
+    def _choose_flip(self, axis: int) -> Choice:
+        return Choice(0.5, "a sphere is mirrored about its own centre")
+
     def _derive_spec(self) -> DataSpec:
         survey, names = self.survey, self.dataset.point_classes
         if not survey.label_counts.any():
-            advice = "Check data.root and data.splits.train."
+            advice = (
+                "Check data.root and data.splits.train. With data=folder, data.label_column names a column of labels."
+            )
             if survey.has_boxes.any():
                 advice = "They have boxes, so choose a detector, such as model=kpconv_det_small."
             raise UserError(

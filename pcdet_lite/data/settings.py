@@ -58,11 +58,13 @@ class Pasting:
 
 @dataclass(frozen=True, config=STRICT_KEYS)
 class Augmentation:
+    """Lengths are multiplied by `length_scale`."""
+
     object_rotation: NonNegativeFloat = 0.0  # ± radians
     object_translation: NonNegativeFloat = 0.0  # σ in x and y
     object_scale: tuple[PositiveFloat, PositiveFloat] = (1.0, 1.0)  # drawn for each side
-    flip_x: Probability = 0.0
-    flip_y: Probability = 0.5
+    flip_x: Auto | Probability = 0.0
+    flip_y: Auto | Probability = 0.5
     rotation: NonNegativeFloat = 0.785  # ± radians
     scale: tuple[PositiveFloat, PositiveFloat] = (0.95, 1.05)
     translation: NonNegativeFloat = 0.0  # σ in x, y and z
@@ -73,7 +75,7 @@ class Augmentation:
 
 @dataclass(frozen=True, config=STRICT_KEYS)
 class DataSettings:
-    """`conf/data/shared.yaml` explains each key."""
+    """`conf/shared_data.yaml` explains each key."""
 
     splits: Splits = Splits()
     classes: Annotated[Auto | Names, AUTO_FIRST] = "auto"

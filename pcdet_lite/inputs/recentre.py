@@ -24,12 +24,11 @@ def drop_non_finite(scene: Scene) -> Scene:
 
 
 def cloud_centre(xyz: np.ndarray) -> np.ndarray:
-    """[3] float64: the middle of a cloud in x and y, and its ground in z. Stray points do not move it."""
+    """[3] float64: a cloud's median in x and y, which lies near its sensor if it has one, and its ground in z."""
     if len(xyz) == 0:
         return np.zeros(3)
     sample = xyz[:: -(-len(xyz) // CENTRE_SAMPLE)].astype(np.float64)
-    low, ground, high = np.percentile(sample, [0.5, GROUND_PERCENTILE, 99.5], axis=0)
-    return np.append((low[:2] + high[:2]) / 2, ground[2])
+    return np.append(np.median(sample[:, :2], axis=0), np.percentile(sample[:, 2], GROUND_PERCENTILE))
 
 
 def move_origin(scene: Scene, origin: np.ndarray) -> Scene:

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from itertools import combinations
+from typing import Any
 
 import numpy as np
 
@@ -45,15 +47,17 @@ class BoxConvention:
         return replace(boxes, geometry=geometry)
 
     def rivals(self) -> dict[str, BoxConvention]:
-        """The four conventions that differ from this one in one key, by the override that selects each."""
-        origin = "center" if self.box_origin == "bottom" else "bottom"
-        unit = "radians" if self.yaw_unit == "degrees" else "degrees"
-        swap, clockwise = not self.swap_sides, not self.yaw_clockwise
+        """The 15 conventions that differ from this one, fewest changes first, by the overrides that select each."""
+        others: dict[str, Any] = {
+            "box_origin": "center" if self.box_origin == "bottom" else "bottom",
+            "yaw_unit": "radians" if self.yaw_unit == "degrees" else "degrees",
+            "swap_sides": not self.swap_sides,
+            "yaw_clockwise": not self.yaw_clockwise,
+        }
         return {
-            f"data.box_origin={origin}": replace(self, box_origin=origin),
-            f"data.yaw_unit={unit}": replace(self, yaw_unit=unit),
-            f"data.swap_sides={str(swap).lower()}": replace(self, swap_sides=swap),
-            f"data.yaw_clockwise={str(clockwise).lower()}": replace(self, yaw_clockwise=clockwise),
+            " ".join(f"data.{key}={str(value).lower()}" for key, value in changes): replace(self, **dict(changes))
+            for count in range(1, len(others) + 1)
+            for changes in combinations(others.items(), count)
         }
 
 

@@ -12,6 +12,7 @@ from pcdet_lite.io.npy import map_array
 from pcdet_lite.structures import UserError
 
 POINT_LABEL_SUFFIXES = (".label", ".npy", ".bin")
+NO_LABEL = 0xFFFF  # the id of a point that has no class
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import logging
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
@@ -16,9 +17,12 @@ from lightning.pytorch.callbacks import Timer
 from torch import Tensor
 
 from pcdet_lite import io
+from pcdet_lite.inputs.traits import differences
 from pcdet_lite.models.optimization import Optimization
 from pcdet_lite.models.record import CHECKPOINT_KEY, FORMAT_VERSION, plain, public_name
 from pcdet_lite.structures import Batch, Choice, DataSpec, DataStats, InputSpec, Scene, Task, UserError
+
+log = logging.getLogger(__name__)
 
 Points = str | os.PathLike | np.ndarray | Tensor | Scene
 
@@ -37,6 +41,7 @@ class Model(LightningModule, ABC):
         self.data = data
         self.optimization = Optimization()
         self._total_steps = 1.0
+        self._warned: set[str] = set()
 
     @classmethod
     def choose(cls, data: DataSpec, stats: DataStats, settings: Mapping[str, Any]) -> dict[str, Choice]:
@@ -59,7 +64,15 @@ class Model(LightningModule, ABC):
         return [{"params": list(self.parameters())}]
 
     def scene_of(self, points: Points) -> Scene:
-        """A path, or `[N, C]` values: xyz, then the model's features, unscaled."""
+        """A path, or `[N, C]` values: xyz, then the model's features, unscaled. Unusual input gets a warning."""
+        scene = self._read(points)
+        for topic, difference in differences(scene, self.data, cropped=self.task == "detection").items():
+            if topic not in self._warned:
+                self._warned.add(topic)
+                log.warning(f"{scene.frame_id} is unlike the training data: {difference}")
+        return scene
+
+    def _read(self, points: Points) -> Scene:
         if isinstance(points, Scene):
             return points
         if isinstance(points, str | os.PathLike):

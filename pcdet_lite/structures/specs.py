@@ -25,6 +25,8 @@ class DataSpec:
     velocity: bool = False  # whether the boxes have one
     class_ids: tuple[int, ...] = ()  # segmentation: how the dataset's label files number the classes...
     unlabelled_id: int = 0  # ...and a point that has none
+    # The least and the most that the training clouds measure, by trait. Prediction compares its input with them.
+    usual: dict[str, tuple[float, float]] = field(default_factory=dict, compare=False)
 
     @property
     def extent(self) -> tuple[float, ...]:

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from pcdet_lite.data.cache import fingerprint
+from pcdet_lite.io.point_labels import NO_LABEL
 from pcdet_lite.structures import Boxes, Scene
 
 
@@ -22,7 +23,7 @@ class Dataset(ABC):
     point_class_ids: Sequence[int] = ()
     """How the label files number `point_classes`, if not from 0 up. Predictions are written in these ids."""
 
-    unlabelled_id: int = 0xFFFF
+    unlabelled_id: int = NO_LABEL
     """The id written for a point that gets no class."""
 
     _arguments: str
@@ -55,6 +56,10 @@ class Dataset(ABC):
     def boxes(self, frame: str) -> Boxes | None:
         """`read(frame).boxes`. Override it where the labels can be read without the points."""
         return self.read(frame).boxes
+
+    def rival_boxes(self, frame: str) -> Mapping[str, Boxes]:
+        """The same boxes under each other convention that the files may follow, by the overrides that select it."""
+        return {}
 
     def ground_plane(self, frame: str) -> Sequence[float] | None:
         """`a, b, c` of the road, `z = a·x + b·y + c`, where the dataset has it. Pasted objects stand on it."""

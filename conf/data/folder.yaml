@@ -1,0 +1,18 @@
+# Your own scans and labels, read in place. docs/own-data.md shows the layouts.
+_target_: pcdet_lite.data.Folder
+root: ???
+columns: null  # all the columns of files that name none, such as [x, y, z, intensity, _]
+label_column: auto  # the column that holds point labels; auto looks for one if there are no label files
+
+# What a file of boxes does not say. `check` tests these against the points.
+box_origin: center  # or bottom
+yaw_unit: auto  # radians or degrees; auto is radians, unless the format says otherwise
+swap_sides: false  # the width comes before the length
+yaw_clockwise: false
+
+recentre: auto
+ground_height: auto
+length_scale: auto
+augment:
+  flip_x: auto
+  flip_y: auto

@@ -1,0 +1,161 @@
+"""The user's own scans and labels, read in place from any usual layout."""
+
+import logging
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from pcdet_lite import io
+from pcdet_lite.data.datasets.base import Dataset
+from pcdet_lite.data.datasets.folder_point_labels import PointLabelSource
+from pcdet_lite.io.boxes import read_boxes
+from pcdet_lite.io.convention import BoxConvention
+from pcdet_lite.io.datumaro import read_datumaro
+from pcdet_lite.io.frame_list import read_frame_list
+from pcdet_lite.io.labelcloud import CLASSES_FILE
+from pcdet_lite.io.layout import Layout, frame_id
+from pcdet_lite.io.notices import warn_once
+from pcdet_lite.structures import Boxes, Scene, UserError
+
+log = logging.getLogger(__name__)
+
+SPLIT_NAMES = {
+    "train": ("train", "training"),
+    "val": ("val", "valid", "validation"),
+    "test": ("test", "testing"),
+}
+
+
+class Folder(Dataset):
+    """`conf/data/folder.yaml` explains each setting. A subfolder is a sequence."""
+
+    def __init__(
+        self,
+        root: str | Path,
+        columns: Sequence[str] | None = None,
+        label_column: str | None = "auto",
+        box_origin: str = "center",
+        yaw_unit: str = "auto",
+        swap_sides: bool = False,
+        yaw_clockwise: bool = False,
+        cache_dir: str | None = None,
+    ) -> None:
+        self.root, self.columns = Path(root).expanduser().absolute(), columns
+        self.convention = BoxConvention(box_origin, yaw_unit, swap_sides, yaw_clockwise)
+        if not self.root.is_dir():
+            raise UserError(f"There is no folder {self.root}. Set data.root to the folder that holds your scans.")
+        self.layout = Layout.of(self.root)
+        if not self.layout.scans:
+            raise UserError(
+                f"{self.root} holds no scan ({', '.join(io.POINT_SUFFIXES)}).\n"
+                "Set data.root to the folder that holds your scans and labels, or its points/ and labels/."
+            )
+        self._exports: dict[tuple[Path, BoxConvention], dict[str, Boxes]] = {}
+        self._box_files = self.layout.boxes | self._pair_exports()
+        if label_column == "auto" and (self._box_files or self.layout.point_labels):
+            label_column = None
+        self._point_labels = PointLabelSource(self.layout, columns, label_column, cache_dir)
+        self.point_classes, self.point_class_ids = self._point_labels.names, self._point_labels.ids
+        self._report_unpaired()
+
+    def frames(self) -> Sequence[str]:
+        return list(self.layout.scans)
+
+    def sequence(self, frame: str) -> str | None:
+        return frame.rpartition("/")[0] or None
+
+    def splits(self) -> Mapping[str, Sequence[str]]:
+        """From `ImageSets`, or from folders named for a split. Unless they are listed, unlabelled scans are `test`."""
+        splits = {split: self._listed(names) or self._below(names) for split, names in SPLIT_NAMES.items()}
+        labelled = [frame for frame in self.frames() if self._is_labelled(frame)] or self.frames()
+        splits["train"] = splits["train"] or labelled
+        splits["test"] = splits["test"] or sorted(set(self.frames()) - {*labelled, *splits["train"], *splits["val"]})
+        return {split: frames for split, frames in splits.items() if frames}
+
+    def read(self, frame: str) -> Scene:
+        cloud = io.read_points(self.layout.scans[frame], columns=self.columns)
+        features = {name: values for name, values in cloud.features.items() if name != self._point_labels.column}
+        return Scene(frame, cloud.xyz, features, self.boxes(frame), self._point_labels.read(frame, cloud))
+
+    def boxes(self, frame: str) -> Boxes | None:
+        return self._read_boxes(frame, self.convention)
+
+    def rival_boxes(self, frame: str) -> Mapping[str, Boxes]:
+        rivals = {overrides: self._read_boxes(frame, rival) for overrides, rival in self.convention.rivals().items()}
+        return {overrides: boxes for overrides, boxes in rivals.items() if boxes is not None}
+
+    def files(self, frames: Sequence[str]) -> Sequence[Path]:
+        labels = [
+            files[frame] for files in (self._box_files, self.layout.point_labels) for frame in frames if frame in files
+        ]
+        settings = {folder / CLASSES_FILE for path in labels for folder in path.parents[:2]}
+        return [*(self.layout.scans[frame] for frame in frames), *labels, *sorted(settings)]
+
+    def _read_boxes(self, frame: str, convention: BoxConvention) -> Boxes | None:
+        if frame in self.layout.boxes:
+            return read_boxes(self.layout.boxes[frame], convention)
+        return self._export(self._box_files[frame], convention)[frame] if frame in self._box_files else None
+
+    def _export(self, path: Path, convention: BoxConvention) -> dict[str, Boxes]:
+        """The frames of a Datumaro export: `annotations/SUBSET.json` labels the scans in `point_clouds/SUBSET/`."""
+        if (path, convention) not in self._exports:
+            subset, items = path.relative_to(self.root).with_suffix(""), read_datumaro(path, convention).items()
+            self._exports[path, convention] = {frame_id(subset / f"{item}.pcd"): boxes for item, boxes in items}
+        return self._exports[path, convention]
+
+    def _pair_exports(self) -> dict[str, Path]:
+        exports = [
+            path
+            for path in self.layout.unpaired
+            if path.suffix.lower() == ".json" and path.parent.name == "annotations"
+        ]
+        if exports and not (scans := exports[0].parents[1] / "point_clouds").is_dir():
+            raise UserError(
+                f"{exports[0]} pairs with no scan, and there is no {scans}.\n"
+                'From CVAT, export as Datumaro 3D with "Save images" on, which adds the scans.'
+            )
+        return {
+            frame: path
+            for path in exports
+            for frame in self._export(path, self.convention)
+            if frame in self.layout.scans
+        }
+
+    def _is_labelled(self, frame: str) -> bool:
+        return frame in self._box_files or self._point_labels.labels(frame)
+
+    def _report_unpaired(self) -> None:
+        bare = [path for frame, path in self.layout.scans.items() if not self._is_labelled(frame)]
+        exports = set(self._box_files.values())
+        unpaired = [path for path in self.layout.unpaired if path not in exports]
+        if unpaired and len(bare) == len(self.layout.scans):
+            log.warning(
+                f"No label file pairs with a scan: {unpaired[0]} and {bare[0]} differ in name. "
+                "Give a scan and its labels the same name, apart from the suffix."
+            )
+        elif unpaired:
+            log.warning(f"Passing over {len(unpaired):,} file(s) that pair with no scan, such as {unpaired[0]}.")
+        if 0 < len(bare) < len(self.layout.scans):
+            log.warning(
+                f"{len(bare):,} of {len(self.layout.scans):,} scans have no label file, such as {bare[0]}. They are "
+                "neither learned nor scored. To mark a scan that holds no object, give it an empty .txt file."
+            )
+
+    def _below(self, names: Sequence[str]) -> list[str]:
+        return [frame for frame in self.frames() if set(frame.lower().split("/")[:-1]) & set(names)]
+
+    def _listed(self, names: Sequence[str]) -> list[str]:
+        """The frames in `ImageSets/NAME.txt`, which may give ids, stems or file names."""
+        lists = (path for path in sorted(self.root.glob("[Ii]mage[Ss]ets/*")) if path.suffix.lower() == ".txt")
+        path = next((path for path in lists if path.stem.lower() in names), None)
+        if path is None:
+            return []
+        found = {entry: self.layout.find(entry) for entry in read_frame_list(path)}
+        missing = [entry for entry, frame in found.items() if frame is None]
+        if found and len(missing) == len(found) and names != SPLIT_NAMES["test"]:
+            raise UserError(
+                f"{path} lists no scan that is here: it has {missing[0]!r}, and the frames are named like "
+                f"{self.frames()[0]!r}.\nCorrect the list, or delete it."
+            )
+        if missing:
+            warn_once(path, path.stem, f"leaving out {len(missing):,} frame(s) with no scan, such as {missing[0]}.")
+        return list(dict.fromkeys(frame for frame in found.values() if frame is not None))
