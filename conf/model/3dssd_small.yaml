@@ -37,7 +37,7 @@ optimizer:
   warmup: 0.15
 
 trainer:
-  max_epochs: 20
+  max_epochs: 10
   check_val_every_n_epoch: 5
   gradient_clip_val: 10.0
 
