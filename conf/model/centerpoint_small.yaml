@@ -28,20 +28,22 @@ model:
   score_threshold: 0.05
 
 optimizer:
+  name: muon
   lr: 0.01
   weight_decay: 0.05
   warmup: 0.15
 
 trainer:
-  max_epochs: 16
-  check_val_every_n_epoch: 4
+  max_epochs: 10
+  check_val_every_n_epoch: 5
   gradient_clip_val: 10.0
 
 data:
   batch_size: 2
   epoch_size: 400  # whatever the dataset's size, a run takes the same minutes
   paste:
-    turn: 0.4
+    turn: 0.3
   augment:
-    object_rotation: 0.2
+    rotation: 0.3
+    object_rotation: 0.15
     object_scale: [0.92, 1.08]
