@@ -18,8 +18,12 @@ struct Geometry {
 
   Geometry(const In<float, 2>& points, const In<float, 2>& middles, const In<int64_t, 2>& neighbors,
            const In<float, 3>& kernel_points)
-      : xyz(points.data()), centers(middles.data()), kernels(kernel_points.data()), table(neighbors, points.shape(0)),
-        size(kernel_points.shape(1)), shared(kernel_points.shape(0) == 1) {}
+      : xyz(points.data()),
+        centers(middles.data()),
+        kernels(kernel_points.data()),
+        table(neighbors, points.shape(0)),
+        size(kernel_points.shape(1)),
+        shared(kernel_points.shape(0) == 1) {}
 
   const float* kernel(int64_t row) const { return kernels + (shared ? 0 : 3 * size * row); }
   float offset(int64_t row, int64_t point, int axis) const { return xyz[3 * point + axis] - centers[3 * row + axis]; }
@@ -32,8 +36,12 @@ class Pairs {
   std::vector<float> influences;
 
   explicit Pairs(const Geometry& geometry)
-      : points(geometry.size * geometry.table.width + kLanes), slots(points.size()), influences(points.size()),
-        geometry_(geometry), vectors_(ceil_div(geometry.size, kLanes)), kernel_(3 * vectors_, splat(INFINITY)) {
+      : points(geometry.size * geometry.table.width + kLanes),
+        slots(points.size()),
+        influences(points.size()),
+        geometry_(geometry),
+        vectors_(ceil_div(geometry.size, kLanes)),
+        kernel_(3 * vectors_, splat(INFINITY)) {
     if (geometry.shared) load_kernel(0);
   }
 
@@ -44,7 +52,8 @@ class Pairs {
     const int vectors = vectors_;
     geometry_.table.for_each(row, [&](int64_t point) {
       if (point < first || point >= last) return;
-      const float x = geometry_.offset(row, point, 0), y = geometry_.offset(row, point, 1), z = geometry_.offset(row, point, 2);
+      const float x = geometry_.offset(row, point, 0), y = geometry_.offset(row, point, 1),
+                  z = geometry_.offset(row, point, 2);
       for (int v = 0; v < vectors; ++v) {
         const Floats dx = x - kernel[3 * v], dy = y - kernel[3 * v + 1], dz = z - kernel[3 * v + 2];
         visit(int32_t(point), v, dx * dx + dy * dy + dz * dz);
@@ -90,8 +99,8 @@ inline void add_scaled(float* to, const float* from, float factor, int64_t chann
 }
 
 void kernel_sums(const In<float, 2>& xyz, const In<float, 2>& centers, const In<int64_t, 2>& neighbors,
-                 const In<float, 3>& kernel_points, double extent, const In<float, 2>& features, const Out<float, 3>& sums,
-                 int threads) {
+                 const In<float, 3>& kernel_points, double extent, const In<float, 2>& features,
+                 const Out<float, 3>& sums, int threads) {
   const Geometry geometry(xyz, centers, neighbors, kernel_points);
   const int64_t rows = centers.shape(0), channels = features.shape(1);
 #pragma omp parallel num_threads(threads) if (rows > kParallelRows)
@@ -102,7 +111,8 @@ void kernel_sums(const In<float, 2>& xyz, const In<float, 2>& centers, const In<
       float* out = sums.data() + row * geometry.size * channels;
       std::fill_n(out, geometry.size * channels, 0.f);
       for (int64_t i = 0, count = pairs.find(row, extent); i < count; ++i) {
-        add_scaled(out + pairs.slots[i] * channels, features.data() + pairs.points[i] * channels, pairs.influences[i], channels);
+        add_scaled(out + pairs.slots[i] * channels, features.data() + pairs.points[i] * channels, pairs.influences[i],
+                   channels);
       }
     }
   }
@@ -122,7 +132,8 @@ void kernel_sums_backward(const In<float, 2>& xyz, const In<float, 2>& centers, 
       const float* grad = grad_sums.data() + row * geometry.size * channels;
       const int64_t count = pairs.find(row, extent, points * part / parts, points * (part + 1) / parts);
       for (int64_t i = 0; i < count; ++i) {
-        add_scaled(grad_features.data() + pairs.points[i] * channels, grad + pairs.slots[i] * channels, pairs.influences[i], channels);
+        add_scaled(grad_features.data() + pairs.points[i] * channels, grad + pairs.slots[i] * channels,
+                   pairs.influences[i], channels);
       }
     }
   }
@@ -143,7 +154,8 @@ void kernel_points_backward(const In<float, 2>& xyz, const In<float, 2>& centers
       std::fill_n(out, size * 3, 0.f);
       for (int64_t i = 0, count = pairs.find(row, extent); i < count; ++i) {
         const int64_t point = pairs.points[i], k = pairs.slots[i];
-        const float *feature = features.data() + point * channels, *grad = grad_sums.data() + (row * size + k) * channels;
+        const float *feature = features.data() + point * channels,
+                    *grad = grad_sums.data() + (row * size + k) * channels;
         float dot = 0, gap[3], squared = 0;
 #pragma omp simd reduction(+ : dot) simdlen(kLanes)
         for (int64_t c = 0; c < channels; ++c) dot += feature[c] * grad[c];
@@ -175,7 +187,8 @@ void closest_neighbors(const In<float, 2>& xyz, const In<float, 2>& centers, con
         winner[v] = distance < best[v] ? splat(point) : winner[v];
         best[v] = lesser(distance, best[v]);
       });
-      for (int64_t k = 0; k < geometry.size; ++k) closest.data()[row * geometry.size + k] = winner[k / kLanes][k % kLanes];
+      for (int64_t k = 0; k < geometry.size; ++k)
+        closest.data()[row * geometry.size + k] = winner[k / kLanes][k % kLanes];
     }
   }
 }

@@ -13,6 +13,7 @@ struct NeighborTable {
   // A row ends at its first entry that is no point.
   template <class Visit> void for_each(int64_t row, Visit visit) const {
     const uint64_t count = points;
-    for (const int64_t *at = entries + row * width, *end = at + width; at < end && uint64_t(*at) < count; ++at) visit(*at);
+    for (const int64_t *at = entries + row * width, *end = at + width; at < end && uint64_t(*at) < count; ++at)
+      visit(*at);
   }
 };

@@ -2,11 +2,16 @@
 // neighbours at once, then turn to the channels for the few that are within reach.
 #include "cuda/kernel.cuh"
 
-#define GEOMETRY_PARAMETERS                                                                                        \
+#define GEOMETRY_PARAMETERS                                                                                      \
   const float *xyz, int64_t points, const float *centers, const int64_t *neighbors, int64_t rows, int64_t width, \
       const float *kernel_points, int64_t size, bool shared
-#define KERNEL_POINT(pair) \
-  KernelPoint { xyz, points, centers + (pair) / size * 3, neighbors + (pair) / size * width, width, kernel_points + (shared ? (pair) % size : (pair)) * 3 }
+#define KERNEL_POINT(pair)                       \
+  KernelPoint{xyz,                               \
+              points,                            \
+              centers + (pair) / size * 3,       \
+              neighbors + (pair) / size * width, \
+              width,                             \
+              kernel_points + (shared ? (pair) % size : (pair)) * 3}
 
 struct KernelPoint {
   const float* xyz;
@@ -71,7 +76,8 @@ KERNEL kernel_points_backward(GEOMETRY_PARAMETERS, double extent, const float* f
   float total[3] = {};
   kernel_point.for_each_within(extent, [&](int64_t point, float distance) {
     float dot = 0;
-    for (int64_t c = lane; c < channels; c += kWarp) dot += features[point * channels + c] * grad_sums[pair * channels + c];
+    for (int64_t c = lane; c < channels; c += kWarp)
+      dot += features[point * channels + c] * grad_sums[pair * channels + c];
     const float pull = distance > 0 ? dot / (distance * float(extent)) : 0;
     for (int axis = 0; axis < 3; ++axis) total[axis] += pull * kernel_point.gap(point, axis);
   });

@@ -4,10 +4,7 @@
 """
 
 import argparse
-import ctypes
 import os
-import re
-from pathlib import Path
 
 os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
 
@@ -16,7 +13,7 @@ import torch
 
 from pcdet_lite import ops
 from pcdet_lite.runs.allocator import keep_freed_memory
-from scripts.bench.timing import figure, print_table, race
+from scripts.bench.timing import figure, peak_megabytes, print_table, race
 
 POINTS = 16_384
 
@@ -55,21 +52,6 @@ def jobs(xyz):
         "NMS, N/8 boxes": lambda: ops.nms_bev(boxes[::8], xyz[::8, 2], 0.1),
         "Segment maximum, 48 channels": lambda: ops.segment_max(values, runs),
     }
-
-
-def peak_megabytes(job):
-    """The rise in resident memory, results included."""
-
-    def high_water():
-        return int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1]) / 1000
-
-    ctypes.CDLL(None).malloc_trim(0)
-    Path("/proc/self/clear_refs").write_text("5")  # resets the high-water mark
-    before = high_water()
-    result = job()
-    rise = high_water() - before
-    del result
-    return rise
 
 
 def main():

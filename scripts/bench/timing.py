@@ -1,6 +1,9 @@
 """Times rivals in turns, so that a change in the machine's load hits them alike."""
 
+import ctypes
+import re
 import time
+from pathlib import Path
 
 import numpy as np
 
@@ -16,6 +19,21 @@ def race(*rivals, rounds=15, calls=3):
                 rival()
             own[turn] = (time.perf_counter() - start) * 1e3 / calls
     return times
+
+
+def peak_megabytes(job):
+    """The rise in resident memory, results included."""
+
+    def high_water():
+        return int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1]) / 1000
+
+    ctypes.CDLL(None).malloc_trim(0)
+    Path("/proc/self/clear_refs").write_text("5")  # resets the high-water mark
+    before = high_water()
+    result = job()
+    rise = high_water() - before
+    del result
+    return rise
 
 
 def figure(value):

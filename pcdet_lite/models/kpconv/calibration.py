@@ -25,7 +25,7 @@ PERCENTILE = 90
 MOST_NEIGHBORS, MOST_POINTS = 400, 200_000
 
 REASONS = {
-    "sphere_radius": f"{SPHERE_CELLS} cells",
+    "sphere_radius": f"{SPHERE_CELLS} cells, or fewer if the spheres would often exceed model.max_points",
     "max_points": f"{PERCENTILE}% of the spheres hold no more; a fuller one is thinned",
     "neighbor_limits": f"{PERCENTILE}% of the points at each level have no more",
     "height_scale": "the spread of the points' heights",
@@ -58,14 +58,11 @@ class Calibration:
     def __call__(self, clouds: Sequence[np.ndarray]) -> dict[str, np.ndarray]:
         rng = np.random.default_rng(0)
         cell = Choice(self.cell_size, "") if self.cell_size else self._cell(clouds)
-        radius = self.sphere_radius or _rounded(SPHERE_CELLS * cell.value)
-        parts = [subsample(Scene("", xyz), cell.value)[0] for xyz in clouds]
-        if math.isfinite(radius):
-            parts = [
-                cut_sphere(part, centre, radius, self.own_ground).scene
-                for part in parts
-                for centre in rng.choice(part.xyz, -(-SPHERES // len(clouds)))
-            ]
+        parts, radius = [subsample(Scene("", xyz), cell.value)[0] for xyz in clouds], self.sphere_radius
+        if radius != math.inf:
+            places = [(part, centre) for part in parts for centre in rng.choice(part.xyz, -(-SPHERES // len(parts)))]
+            radius = radius or _rounded(min(SPHERE_CELLS * cell.value, self._affordable_radius(places)))
+            parts = [cut_sphere(part, centre, radius, self.own_ground).scene for part, centre in places]
         budget = self.max_points or min(_usual_most([len(part) for part in parts]), MOST_POINTS)
         thinned = [rng.permutation(part.xyz)[:budget] for part in parts]
         counts = zip(*(self._neighbor_counts(xyz, cell.value) for xyz in thinned), strict=True)
@@ -82,13 +79,20 @@ class Calibration:
     def _cell(self, clouds: Sequence[np.ndarray]) -> Choice:
         """As fine as the points allow, unless a sphere would then be too small to reach from floor to ceiling."""
         spacing = _kernel_reach(clouds) / RADIUS
-        height = np.median([np.ptp(np.percentile(xyz[:, 2], [5, 95])) for xyz in clouds])
+        height = _local_height(clouds, SPHERE_CELLS * spacing)
         cell, reason = max(
             (spacing, f"the points lie about {spacing:.2g} apart"),
             (height / 2 / SPHERE_CELLS, f"so that a sphere spans the scenes' height of {height:.2g}"),
         )
         factor = f"; times model.cell_factor, {self.cell_factor:g}" * (self.cell_factor != 1)
         return Choice(_rounded(cell * self.cell_factor), reason + factor)
+
+    def _affordable_radius(self, places: Sequence[tuple[Scene, np.ndarray]]) -> float:
+        """The largest at which few of the spheres in these places exceed a stated `max_points`."""
+        most = self.max_points or MOST_POINTS
+        distances = (np.linalg.norm(part.xyz - centre, axis=1) for part, centre in places)
+        radii = [np.partition(gaps, most)[most] if len(gaps) > most else math.inf for gaps in distances]
+        return float(np.percentile(radii, 100 - PERCENTILE, method="lower"))
 
     def _neighbor_counts(self, xyz: np.ndarray, cell: float) -> list[np.ndarray]:
         offsets, limits = torch.tensor([0, len(xyz)]), [MOST_NEIGHBORS] * len(self.radii)
@@ -106,6 +110,16 @@ def _kernel_reach(clouds: Sequence[np.ndarray]) -> float:
         reaches.append(np.linalg.norm(xyz[farthest.numpy()] - centres, axis=1))
     reach = np.concatenate(reaches)
     return float(np.median(reach[reach > 0])) if reach.any() else RADIUS
+
+
+def _local_height(clouds: Sequence[np.ndarray], radius: float) -> float:
+    """How tall the clouds are within `radius` of a typical point. A hillside's whole rise would say nothing."""
+    heights = []
+    for xyz in clouds:
+        for x, y, _ in xyz[:: -(-len(xyz) * len(clouds) // SPHERES)]:
+            column = xyz[np.square(xyz[:, 0] - x) + np.square(xyz[:, 1] - y) < radius**2, 2]
+            heights.append(np.ptp(np.percentile(column, [5, 95])))
+    return float(np.median(heights))
 
 
 def _usual_most(counts: Sequence[int] | np.ndarray) -> int:

@@ -1,0 +1,39 @@
+# @package _global_
+# Deformable KP-FCNN for minutes on a CPU. kpconv.yaml explains the keys.
+monitor: val/mIoU
+
+model:
+  _target_: pcdet_lite.models.KPFCNN
+  stages:
+    - {width: 32, blocks: 1, conv_width: 16}
+    - {width: 64, blocks: 1, conv_width: 24}
+    - {width: 96, blocks: 1, conv_width: 32}
+    - {width: 128, blocks: 1, conv_width: 48, deform_radius: 4.0}
+  cell_size: auto
+  cell_factor: 2.5
+  sphere_radius: auto
+  max_points: auto
+  neighbor_limits: auto
+  height_scale: auto
+  class_weights: null
+
+optimizer:
+  lr: 0.01
+  weight_decay: 0.05
+  warmup: 0.15
+
+trainer:
+  max_epochs: 20
+  check_val_every_n_epoch: 10
+  gradient_clip_val: 10.0
+
+data:
+  sampler: balanced
+  batch_size: 4
+  epoch_size: 400  # whatever the dataset's size, a run takes the same minutes
+  augment:
+    flip_x: 0.5
+    flip_y: 0.0
+    rotation: 3.142
+    scale: [0.9, 1.1]
+    translation: 0.1
