@@ -76,8 +76,9 @@ KERNEL kernel_points_backward(GEOMETRY_PARAMETERS, double extent, const float* f
   float total[3] = {};
   kernel_point.for_each_within(extent, [&](int64_t point, float distance) {
     float dot = 0;
-    for (int64_t c = lane; c < channels; c += kWarp)
+    for (int64_t c = lane; c < channels; c += kWarp) {
       dot += features[point * channels + c] * grad_sums[pair * channels + c];
+    }
     const float pull = distance > 0 ? dot / (distance * float(extent)) : 0;
     for (int axis = 0; axis < 3; ++axis) total[axis] += pull * kernel_point.gap(point, axis);
   });

@@ -37,7 +37,7 @@ def move_scene(scene: Scene, settings: Augmentation, rng: np.random.Generator, g
     angle = rng.uniform(-settings.rotation, settings.rotation)
     scale = rng.uniform(*sorted(settings.scale))
     shift = rng.normal(0, settings.translation, 3)
-    stretch = 1.0 if settings.stretch == (1, 1) else rng.uniform(*sorted(settings.stretch), 3)
+    stretch = 1.0 if settings.stretch == (1, 1) else rng.uniform(min(settings.stretch), max(settings.stretch), 3)
     matrix = rotate_z(np.diag(mirror), angle) * scale * stretch  # row i is the image of axis i
     shift[2] += ground_height * (1 - matrix[2, 2])
 

@@ -16,7 +16,7 @@ CELL, LARGEST = 0.34, 14.0  # inches
 def draw_confusion(path: Path, confusion: np.ndarray, classes: Sequence[str]) -> None:
     """Write a PNG of `[C, C + 1]` counts, as percent of each true class. Empty rows and columns are left out."""
     names = np.array([*classes, "none"])
-    true, predicted = confusion.any(axis=1), confusion.any(axis=0)
+    true, predicted = confusion.sum(axis=1) > 0, confusion.sum(axis=0) > 0
     predicted[:-1] |= true
     if not true.any():
         return

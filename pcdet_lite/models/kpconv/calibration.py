@@ -36,7 +36,8 @@ def calibrate(data: DataSpec, stats: DataStats, settings: Mapping[str, Any]) -> 
     """Values for a KPConv model's `auto` settings. A model with no `sphere_radius` takes whole clouds."""
     if not any(settings.get(key) == "auto" for key in ("cell_size", *REASONS)):
         return {}
-    stated = {key: value for key, value in ({"sphere_radius": math.inf} | dict(settings)).items() if value != "auto"}
+    stated: dict[str, Any] = {"sphere_radius": math.inf, **settings}
+    stated = {key: value for key, value in stated.items() if value != "auto"}
     radii = tuple(stage.radius for stage in TypeAdapter(list[Stage]).validate_python(stated["stages"]))
     given = {key: stated[key] for key in ("cell_size", "cell_factor", "sphere_radius", "max_points") if key in stated}
     assert stats.measure is not None

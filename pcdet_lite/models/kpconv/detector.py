@@ -52,7 +52,7 @@ class KPConvDetector(Detector):
         self.encoder = Encoder(len(data.features), stages, cell_size, neighbor_limits, height_scale)
         self.decoder = Decoder(stages, seed_level)
         self.sampler = SeedSampler(width, foreground_points, seeds)
-        self.candidates = CandidateLayer(width, shift_width, max_shift, candidate_scales)
+        self.candidates = CandidateLayer(width, width, shift_width, max_shift, candidate_scales)
         self.head = Head(self.candidates.out_channels, head_widths, len(data.classes), self.heading.channels)
         self.loss = Loss(self.heading, "iou", SMOOTH_L1_BETA, loss_weights or {})
 

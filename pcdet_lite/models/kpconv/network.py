@@ -8,7 +8,7 @@ import torch
 from pydantic import Field, PositiveInt
 from torch import Tensor, nn
 
-from pcdet_lite.nn.kpconv.blocks import Bottleneck, Simple, Upsample
+from pcdet_lite.nn.kpconv.blocks import Bottleneck, Chain, Simple, Upsample
 from pcdet_lite.nn.kpconv.conv import RADIUS, Deformation, Offsets
 from pcdet_lite.nn.kpconv.pyramid import Level, build_pyramid
 from pcdet_lite.structures import Batch, UserError
@@ -78,7 +78,7 @@ class Encoder(nn.Module):
                 self.strided.append(stages[index - 1].block(width, cell, strided=True))
                 cell *= 2
             widths = [width] + [stage.width] * (stage.blocks - 1)
-            self.stages.append(nn.ModuleList(stage.block(before, cell) for before in widths))
+            self.stages.append(Chain(stage.block(before, cell) for before in widths))
             width = stage.width
 
     def forward(self, batch: Batch) -> Encoded:
@@ -92,8 +92,7 @@ class Encoder(nn.Module):
                 features = self.stem(features, around, encoded.deformations)
             else:
                 features = self.strided[index - 1](features, levels[index - 1].around(level), encoded.deformations)
-            for block in blocks:
-                features = block(features, around, encoded.deformations)
+            features = blocks(features, around, encoded.deformations)
             encoded.features.append(features)
         return encoded
 

@@ -50,6 +50,15 @@ class Bottleneck(nn.Module):
         return F.leaky_relu_(residual.add_(shortcut), SLOPE)
 
 
+class Chain(nn.ModuleList):
+    """Blocks in a row, on the same points."""
+
+    def forward(self, features: Tensor, around: Neighborhoods, deformations: list[Deformation]) -> Tensor:
+        for block in self:
+            features = block(features, around, deformations)
+        return features
+
+
 class Upsample(nn.Module):
     """Copy each point's nearest coarse features, join them to its own, and mix both with a unary layer."""
 
