@@ -16,6 +16,7 @@ defaults:
 seed: 0
 run_dir: runs/${now:%Y-%m-%d_%H-%M-%S}
 resume: null  # a checkpoint to continue, or `auto` for the one in run_dir
+init_from: null  # a checkpoint whose weights start a new run, which may have other classes or features
 checkpoint_every: null  # steps; last.ckpt is also saved after every epoch
 monitor: val/mAP  # picks best.ckpt, and ranks a sweep
 patience: null  # stop after this many validations in which `monitor` has not improved

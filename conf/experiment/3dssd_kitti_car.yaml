@@ -7,6 +7,9 @@ defaults:
 total_batch_size: 16
 monitor: kitti/Car/3d/moderate/R40
 
+model:
+  num_points: 16384
+
 data:
   classes: [Car]
   ignore: []

@@ -2,7 +2,7 @@
 # 3DSSD at its published size.
 model:
   _target_: pcdet_lite.models.SSD3D
-  num_points: 16384
+  num_points: auto  # the power of two nearest to a usual frame's count
   layers:  # each scale groups a shell, from the radius before it
     - by_distance: 4096
       scales:

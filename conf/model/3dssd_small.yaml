@@ -2,7 +2,7 @@
 # 3DSSD for minutes on a CPU. 3dssd.yaml explains the keys.
 model:
   _target_: pcdet_lite.models.SSD3D
-  num_points: 16384
+  num_points: auto
   layers:
     - by_distance: 2048
       scales:

@@ -1,6 +1,5 @@
 """Look for the mistakes that let a training run, and cost it its score. `train` and `check` both start here."""
 
-import logging
 import re
 from collections import defaultdict
 from collections.abc import Iterator
@@ -14,30 +13,23 @@ from pcdet_lite.data.survey import Survey
 from pcdet_lite.structures import UserError
 from pcdet_lite.structures.geometry import in_range, wrap_angle
 
-log = logging.getLogger(__name__)
-
 LEVEL_RATIO = 50  # between two frames' features: one is in 0 to 1, say, and the other in 0 to 255
 LOST_SHARE = 0.3  # of the objects, to one filter
 BLIND_SHARE = 0.2  # of the points in range
 
 
-def review(data: DataModule) -> None:
-    """Warn of each finding. Raises UserError for what would stop the run later, such as a damaged validation scan."""
+def findings(data: DataModule) -> Iterator[str]:
+    """What to warn of. Raises UserError for what would stop the run later, such as a damaged validation scan."""
     if isinstance(data, DetectionDataModule):
-        _warn(_convention(data))  # first, since it may explain why nothing is left to learn
-        _warn(_spellings(data, data.survey.box_names.tolist()))
-        _warn(_lost_objects(data))
-        _warn(_blind_sector(data))
+        yield from _convention(data)  # first, since it may explain why nothing is left to learn
+        yield from _spellings(data, data.survey.box_names.tolist())
+        yield from _lost_objects(data)
+        yield from _blind_sector(data)
     else:
-        _warn(_spellings(data, list(data.dataset.point_classes)))
-        _warn(_class_zero(data))
-    _warn(_feature_levels(data))
-    _warn(_validation(data, data.survey_of("val")))
-
-
-def _warn(findings: Iterator[str]) -> None:
-    for finding in findings:
-        log.warning(f"Warning: {finding}")
+        yield from _spellings(data, list(data.dataset.point_classes))
+        yield from _class_zero(data)
+    yield from _feature_levels(data)
+    yield from _validation(data, data.survey_of("val"))
 
 
 def _convention(data: DetectionDataModule) -> Iterator[str]:

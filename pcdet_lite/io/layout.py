@@ -45,10 +45,11 @@ class Layout:
         scans = dict(sorted(scans.items(), key=lambda item: _natural(item[0])))
         layout = cls(scans, {}, {}, [])
         stems = Counter((_stem(path), _is_boxes(path)) for path in label_files)
-        for path in label_files:
-            frame = frame_id(path.relative_to(root))
-            # In folders of other names, a stem must be unique to pair.
-            if frame not in scans and stems[_stem(path), _is_boxes(path)] == 1:
+        frames = {path: frame_id(path.relative_to(root)) for path in label_files}
+        # Only if no id pairs do unique stems: beside labels/, a folder of predictions must not fill the gaps.
+        by_stem = scans.keys().isdisjoint(frames.values())
+        for path, frame in frames.items():
+            if by_stem and stems[_stem(path), _is_boxes(path)] == 1:
                 frame = layout._by_stem.get(_stem(path), frame)
             if frame in scans:
                 _put(layout.boxes if _is_boxes(path) else layout.point_labels, frame, path, "label files")

@@ -13,7 +13,7 @@ from pcdet_lite.models.optimization import Optimization
 from pcdet_lite.runs.build import build, checked, checked_arguments, locate, parameters, refuse_unknown
 from pcdet_lite.runs.config import Config, get_key, set_key
 from pcdet_lite.runs.tasks import TASKS
-from pcdet_lite.structures import Choice, DataSpec, Task, UserError
+from pcdet_lite.structures import Choice, DataSpec, DataStats, Task, UserError
 
 log = logging.getLogger(__name__)
 
@@ -40,8 +40,10 @@ def make_dataset(section: Config) -> Dataset:
     return build({key: value for key, value in section.items() if key == "_target_" or key in accepted}, "data")
 
 
-def make_datamodule(section: Config, task: Task, seed: int = 0, spec: DataSpec | None = None) -> DataModule:
+def make_datamodule(section: Config, task: Task | None, seed: int = 0, spec: DataSpec | None = None) -> DataModule:
+    """With no `task`, that of the dataset's labels."""
     dataset = make_dataset(section)
+    task = task or _task_of(dataset)
     settings = checked(DataSettings, {key: section[key] for key in SHARED_KEYS if key in section}, "data")
     transforms = build(section.get("transforms") or [], "data.transforms")
     if not isinstance(transforms, list) or not all(map(callable, transforms)):
@@ -49,11 +51,17 @@ def make_datamodule(section: Config, task: Task, seed: int = 0, spec: DataSpec |
     return TASKS[task].datamodule(dataset, transforms=transforms, seed=seed, spec=spec, **vars(settings))
 
 
+def derive_data(config: Config, datamodule: DataModule) -> tuple[DataSpec, DataStats]:
+    """Measure the data. The values chosen for `auto` under `data` are written into `config`."""
+    spec, stats = datamodule.spec, datamodule.stats
+    _adopt(config, "data", datamodule.choices)
+    return spec, stats
+
+
 def make_model(config: Config, datamodule: DataModule) -> Model:
     """Build `config["model"]` for this data. The values chosen for `auto` are written into `config`."""
     optimization = checked(Optimization, config.get("optimizer") or {}, "optimizer")
-    spec, stats = datamodule.spec, datamodule.stats
-    _adopt(config, "data", datamodule.choices)
+    spec, stats = derive_data(config, datamodule)
     # `choose` computes with the settings that are stated, so a mistake in one must be named first.
     stated = {key: value for key, value in config["model"].items() if _is_plain({key: value})}
     checked_arguments(model_class(config), stated, "model")
@@ -61,6 +69,11 @@ def make_model(config: Config, datamodule: DataModule) -> Model:
     model = build(config["model"], "model", data=spec)
     model.optimization = optimization
     return model
+
+
+def _task_of(dataset: Dataset) -> Task:
+    some = (dataset.splits().get("train") or dataset.frames())[:3]
+    return "segmentation" if dataset.point_classes and all(dataset.boxes(f) is None for f in some) else "detection"
 
 
 def _is_plain(value: Any) -> bool:

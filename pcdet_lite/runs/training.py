@@ -9,6 +9,7 @@ from lightning import Trainer
 from pydantic import NonNegativeInt, PositiveInt
 
 from pcdet_lite.data.datamodule import DataModule
+from pcdet_lite.data.review import findings
 from pcdet_lite.models.base import Model
 from pcdet_lite.models.record import plain
 from pcdet_lite.runs.assemble import make_datamodule, make_model, model_class
@@ -17,6 +18,7 @@ from pcdet_lite.runs.checkpoint import Checkpoint, import_plugins
 from pcdet_lite.runs.command import Request
 from pcdet_lite.runs.config import Config
 from pcdet_lite.runs.console import print_report
+from pcdet_lite.runs.fine_tuning import make_model_from
 from pcdet_lite.runs.folder import RunFolder
 from pcdet_lite.runs.loggers import Logs
 from pcdet_lite.runs.monitor import Monitor
@@ -93,8 +95,10 @@ def _assemble(config: Config, seed: int, resumed: Checkpoint | None, trainer: Tr
             total, datamodule.settings.batch_size, trainer.world_size
         )
         datamodule.settings = dataclasses.replace(datamodule.settings, batch_size=size)
+    for finding in () if resumed else findings(datamodule):
+        log.warning(f"Warning: {finding}")
     torch.manual_seed(seed)
-    model = make_model(config, datamodule)
+    model = (make_model_from if config.get("init_from") and not resumed else make_model)(config, datamodule)
     config["optimizer"] = plain(model.optimization)
     log.info(
         f"Training {type(model).__name__} ({sum(p.numel() for p in model.parameters()):,} parameters) on "

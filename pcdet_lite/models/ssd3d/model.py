@@ -1,7 +1,8 @@
 """3DSSD: fusion sampling, candidates shifted towards objects' centres, and one box for each candidate."""
 
-from collections.abc import Sequence
-from typing import Literal
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal
 
 import torch
 from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
@@ -15,9 +16,10 @@ from pcdet_lite.models.ssd3d.loss import Loss, Term
 from pcdet_lite.nn.heading import AxisHeading, BinnedHeading
 from pcdet_lite.nn.set_abstraction import PointSet, Scale
 from pcdet_lite.nn.suppression import Suppression
-from pcdet_lite.structures import Batch, DataSpec, InputSpec
+from pcdet_lite.structures import Batch, Choice, DataSpec, DataStats, InputSpec
 
 POSITION_FEATURES = 4
+MOST_POINTS = 65_536  # what the paper takes of ten nuScenes sweeps
 
 
 class SSD3D(Detector):
@@ -51,6 +53,14 @@ class SSD3D(Detector):
         )
         self.head = Head(self.candidates.out_channels, head_widths, len(data.classes), self.heading.channels)
         self.loss = Loss(self.heading, score_target, smooth_l1_beta, loss_weights or {})
+
+    @classmethod
+    def choose(cls, data: DataSpec, stats: DataStats, settings: Mapping[str, Any]) -> dict[str, Choice]:
+        first = settings["layers"][0]
+        centres = max(first.get(kind, 0) for kind in ("by_foreground", "by_features", "by_distance"))
+        count = max(min(2 ** round(math.log2(stats.points_per_frame)), MOST_POINTS), centres)
+        reason = f"a usual frame has {stats.points_per_frame:,.0f} in range; from {centres:,} to {MOST_POINTS:,}"
+        return {"num_points": Choice(count, reason)}
 
     @property
     def input_spec(self) -> InputSpec:
