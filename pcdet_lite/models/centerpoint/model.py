@@ -27,7 +27,7 @@ class CenterPoint(Detector):
         bev_stages: Sequence[BevStage],
         bev_stride: PositiveInt,
         head: HeadFactory,
-        grid_cells: Sequence[PositiveInt] = (),
+        grid_cells: Sequence[PositiveInt] = (),  # only `choose` reads it
         point_widths: Sequence[PositiveInt] = (),
         relative_points: bool = False,
         sparse_stages: Sequence[SparseStage] = (),
