@@ -30,7 +30,7 @@ def predict(request: Request) -> None:
     config = request.config
     refuse_unknown(config["data"], ["columns"], "data")
     checkpoint = read_checkpoint(config["ckpt"], config["plugins"])
-    model = checkpoint.model().to(_device(config["device"]))
+    model = checkpoint.model(config["tile"]).to(_device(config["device"]))
     suffix, predict_into = _box_writer(model, config) if isinstance(model, Detector) else _label_writer(model, config)
     columns = config["data"]["columns"] or get_key(checkpoint.config, "data.columns")
     source, output = Path(config["input"]).expanduser(), Path(config["output"]).expanduser()
