@@ -23,20 +23,22 @@ model:
   score_threshold: 0.05
 
 optimizer:
+  name: muon
   lr: 0.01
   weight_decay: 0.05
   warmup: 0.15
 
 trainer:
-  max_epochs: 20
-  check_val_every_n_epoch: 10
+  max_epochs: 14
+  check_val_every_n_epoch: 7
   gradient_clip_val: 10.0
 
 data:
   batch_size: 2
   epoch_size: 400  # whatever the dataset's size, a run takes the same minutes
   paste:
-    turn: 0.4
+    turn: 0.3
   augment:
+    rotation: 0.4
     object_rotation: 0.2
     object_scale: [0.92, 1.08]
