@@ -10,4 +10,5 @@ defaults:
 ckpt: null  # a checkpoint to run over the split
 results: null  # or a folder of KITTI result files to score
 split: val
+tile: null  # cover all of a scene, not only the range; null does so after training on chips
 run_dir: runs/${now:%Y-%m-%d_%H-%M-%S}

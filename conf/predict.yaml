@@ -9,6 +9,7 @@ input: ???  # a point file, or a folder of them
 output: ???  # a folder
 format: null  # txt for boxes, and label for point labels
 score_threshold: null  # the model's own, which evaluate uses too
+tile: null  # cover all of a scene, not only the range; null does so after training on chips
 overwrite: false
 device: auto
 data:

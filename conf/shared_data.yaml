@@ -15,6 +15,11 @@ recentre: false  # move each cloud to its own centre, where the origin is no sen
 ground_height: 0.0  # taken from z...
 length_scale: 1.0  # ...before lengths are divided by this; both are undone on output
 
+chips: auto  # train a detector on windows around the objects; auto does so for scenes that no model can hold
+chip_size: auto
+negative_chips: auto  # for each frame and epoch; auto is a quarter of its positive chips, and at least one
+mine_every: 2  # epochs between searches for false positives to put them on; 0 is never
+
 paste:
   quota: auto  # objects of each class to fill a frame up to: a number, or one for each class. 0 is off.
   min_points: 5

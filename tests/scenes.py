@@ -36,7 +36,7 @@ class InMemory(Dataset):
 def inside(xyz, box, margin=0.0):
     """Which points lie in an `x y z l w h yaw` box, by complex numbers."""
     local = ((xyz[:, 0] - box[0]) + 1j * (xyz[:, 1] - box[1])) * np.exp(-1j * box[6])
-    return (np.abs([local.real, local.imag, xyz[:, 2] - box[2]]).T <= np.array(box[3:6]) / 2 + margin).all(axis=1)
+    return (np.array(box[3:6]) / 2 + margin >= np.abs([local.real, local.imag, xyz[:, 2] - box[2]]).T).all(axis=1)
 
 
 def street(frame_id, boxes=(CAR,), names=None, ground=500, per_box=40, ground_z=-1.75, seed=0):
@@ -58,3 +58,18 @@ def streets(count, **options):
     """Frames whose one car stands in a different place each."""
     places = [(12 * np.cos(angle), 12 * np.sin(angle)) for angle in np.linspace(0, 2 * np.pi, count, endpoint=False)]
     return [street(f"{i:03}", [(*xy, *CAR[2:])], seed=i, **options) for i, xy in enumerate(places)]
+
+
+def survey(frame_id, side=300, cars=25, seed=0):
+    """A slope of 1 in 20 in map coordinates, with 40 points of intensity 1 in each car."""
+    rng, corner = np.random.default_rng(seed), np.array([400_000.0, 5_000_000.0, 250.0])
+    places = rng.permutation(np.mgrid[10 : side - 5 : 10, 10 : side - 5 : 10].reshape(2, -1).T)[:cars]
+    boxes = [(x, y, x / 20 + 0.85, *CAR[3:6], rng.uniform(-3, 3)) for x, y in places]
+    scene = street(frame_id, boxes, ground=0, seed=seed)
+    ground = rng.uniform(0, side, (side * side // 3, 2))
+    return Scene(
+        frame_id,
+        np.concatenate([np.column_stack([ground, ground[:, 0] / 20]), scene.xyz]) + corner,
+        {"intensity": np.append(rng.random(len(ground)) / 2, scene.features["intensity"])},
+        Boxes.of(np.add(boxes, [*corner, 0, 0, 0, 0]), scene.boxes.names),
+    )

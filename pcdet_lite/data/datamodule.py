@@ -187,7 +187,7 @@ class DataModule(LightningDataModule, ABC):
         return {key: self._choose_flip(axis) for axis, key in wanted.items()}
 
     def _choose_flip(self, axis: int) -> Choice:
-        return choose_flip(self.spec.point_range, axis)
+        return choose_flip(self.spec.view, axis)
 
     def _points_per_frame(self) -> float:
         """The median count in range. A split with none there stops the run."""

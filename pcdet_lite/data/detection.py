@@ -1,28 +1,36 @@
-"""The DataModule for detectors: whole frames with boxes, and pasting."""
+"""The DataModule for detectors: whole frames or chips, with boxes and pasting."""
 
 import logging
 import math
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
 from pcdet_lite.data.census import Census
+from pcdet_lite.data.chip_sampler import ChipSampler, FrameLayout
+from pcdet_lite.data.chips import Chips, choose_chips, frame_layouts
 from pcdet_lite.data.classes import ClassSelection
 from pcdet_lite.data.conventions import ConventionTest
 from pcdet_lite.data.datamodule import DataModule, Examples
 from pcdet_lite.data.derive import derive_spec
 from pcdet_lite.data.objects import ObjectDatabase
 from pcdet_lite.data.paste import Paster
+from pcdet_lite.data.sample import measure_clouds
 from pcdet_lite.data.samplers import BalancedSampler, Draw, Sampler, UniformSampler
 from pcdet_lite.data.survey import read_checked
+from pcdet_lite.data.windows import WindowIndex
+from pcdet_lite.inputs.crop import crop, ignore_unless
 from pcdet_lite.inputs.fit import select_features
 from pcdet_lite.inputs.recentre import recentre
 from pcdet_lite.structures import Choice, DataSpec, DataStats, InputSpec, Scene
+from pcdet_lite.structures.geometry import box_hulls, in_range
 
 log = logging.getLogger(__name__)
 
 QUOTA_FACTOR, MIN_QUOTA, MAX_QUOTA = 5, 5, 20
+COLUMNS_PER_CHIP = 4
+CHIP_SPARE = 1.5  # a chip is read this much wider, so that it is still full when turned and scaled
 
 
 @dataclass(frozen=True)
@@ -39,6 +47,24 @@ class DetectionExamples(Examples):
         return self.paster(scene, None if self.spec.recentre else self.dataset.ground_plane(frame), rng)
 
 
+@dataclass(frozen=True)
+class ChipExamples(DetectionExamples):
+    chips: Chips
+
+    def compose(self, draw: Draw, rng: np.random.Generator) -> Scene:
+        assert draw.window is not None
+        scene = self.selection.select(self.chips.read(draw.frame, draw.window, spare=CHIP_SPARE), ())
+        return scene if self.paster is None or not len(scene) else self.paster(scene, None, rng)
+
+    def crop(self, scene: Scene) -> Scene:
+        """A box that the chip's edge cuts is neither an object nor background."""
+        scene = crop(scene, self.spec.view)
+        if not scene.boxes:
+            return scene
+        hulls = box_hulls(scene.boxes.geometry)
+        return ignore_unless(scene, in_range(hulls[:, :2], self.spec.view) & in_range(hulls[:, 2:], self.spec.view))
+
+
 class DetectionDataModule(DataModule):
     """Frames with boxes. Frames without a label file are left out of training: they are not background."""
 
@@ -47,6 +73,28 @@ class DetectionDataModule(DataModule):
         census = Census(self.survey, self.selection, self.spec)
         census.explain()
         return census
+
+    @cached_property
+    def labelled_frames(self) -> np.ndarray:
+        """The ids that a draw's `frame` indexes."""
+        return np.array(self.frames("train"))[self._labelled]
+
+    @cached_property
+    def chips(self) -> Chips | None:
+        if (view := self.spec.chip_range) is None:
+            return None
+        frames, side = self.labelled_frames.tolist(), (view[3] - view[0]) / COLUMNS_PER_CHIP
+        index = WindowIndex.of(self.dataset, frames, self.spec, side, self.settings.cache_dir, self.num_workers)
+        return Chips(index, self.spec)
+
+    @cached_property
+    def layouts(self) -> list[FrameLayout]:
+        return frame_layouts(self.census, self._labelled)
+
+    @cached_property
+    def mined(self) -> list[tuple[int, float, float]]:
+        """The frame, x and y of the model's false positives. The sampler shares this list."""
+        return []
 
     @cached_property
     def convention_test(self) -> ConventionTest | None:
@@ -59,6 +107,10 @@ class DetectionDataModule(DataModule):
         census = self.census
         counts = dict(zip(self.spec.classes, census.frame_counts.sum(axis=0).tolist(), strict=True))
         stats = DataStats(len(self._labelled), points_per_frame, counts, census.box_sizes(), self._measure)
+        if self.chips is not None:
+            clouds = [xyz for xyz in self.chips.sample(self.layouts) if len(xyz)] or [np.zeros((1, 3), np.float32)]
+            measure = partial(measure_clouds, clouds, self.spec)
+            stats = replace(stats, points_per_frame=float(np.median(list(map(len, clouds)))), measure=measure)
         if self.settings.paste.quota == "auto":
             quotas = {
                 name: min(max(math.ceil(QUOTA_FACTOR * count / stats.frames), MIN_QUOTA), MAX_QUOTA)
@@ -69,23 +121,24 @@ class DetectionDataModule(DataModule):
         return stats
 
     def sampler(self, wanted: InputSpec) -> Sampler:
+        if self.chips is not None:
+            settings = self.settings
+            negatives = None if settings.negative_chips == "auto" else settings.negative_chips
+            balanced = settings.sampler == "balanced"
+            return ChipSampler(
+                self.layouts, self.chips.side, negatives, balanced, settings.epoch_size, self.seed, self.mined
+            )
         if self.settings.sampler == "uniform":
             return UniformSampler(self.stats.frames, self.settings.epoch_size or self.stats.frames, self.seed)
         holds = self.census.frame_counts[self._labelled] > 0
         return BalancedSampler(holds, self.settings.epoch_size or int(holds.sum()), self.seed)
 
     def examples(self, wanted: InputSpec) -> Examples:
-        frames = np.array(self.frames("train"))[self._labelled]
-        return DetectionExamples(
-            self.dataset,
-            frames,
-            self.selection,
-            self.spec,
-            wanted,
-            self.augmentation,
-            self.transforms,
-            self._paster,
-        )
+        frames = self.labelled_frames
+        shared = (self.dataset, frames, self.selection, self.spec, wanted, self.augmentation, self.transforms)
+        if self.chips is None:
+            return DetectionExamples(*shared, self._paster)
+        return ChipExamples(*shared, self._paster, self.chips)
 
     @cached_property
     def _labelled(self) -> np.ndarray:
@@ -104,7 +157,7 @@ class DetectionDataModule(DataModule):
             return None
         frames, cache_dir = self.frames("train"), self.settings.cache_dir
         database = ObjectDatabase.of(self.dataset, frames, self.spec, cache_dir, self.num_workers)
-        return Paster(database, self.selection, quotas, self.spec.point_range, self.settings.paste)
+        return Paster(database, self.selection, quotas, self.spec, self.settings.paste)
 
     def _derive_spec(self) -> DataSpec:
         survey, settings = self.survey, self.settings
@@ -115,5 +168,7 @@ class DetectionDataModule(DataModule):
         else:
             wanted = ClassSelection(settings.classes, settings.class_map or {}, ()).labels(names) >= 0
         spec, choices = derive_spec(settings, survey, counts, wanted[survey.box_name_index])
-        self.choices |= choices
+        selection = ClassSelection(spec.classes, settings.class_map or {}, settings.ignore)
+        spec, chip_choices = choose_chips(settings, Census(survey, selection, spec))
+        self.choices |= choices | chip_choices
         return spec

@@ -10,7 +10,8 @@ from pcdet_lite.data.classes import ClassSelection
 from pcdet_lite.data.objects import ObjectDatabase
 from pcdet_lite.data.settings import Pasting
 from pcdet_lite.inputs.crop import box_of_points
-from pcdet_lite.structures import Boxes, Scene
+from pcdet_lite.inputs.recentre import cloud_centre
+from pcdet_lite.structures import Boxes, DataSpec, Scene
 from pcdet_lite.structures.geometry import in_range, rotate_z, wrap_angle
 
 
@@ -22,15 +23,15 @@ class Paster:
         database: ObjectDatabase,
         selection: ClassSelection,
         quotas: Mapping[str, int],
-        point_range: Sequence[float],
+        spec: DataSpec,
         settings: Pasting,
     ) -> None:
-        self.database, self.quotas, self.settings = database, quotas, settings
+        self.database, self.quotas, self.settings, self.chip_range = database, quotas, settings, spec.chip_range
         boxes = database.boxes
         names, name_index = np.unique(boxes.names, return_inverse=True)
         labels = selection.labels(names.tolist())[name_index]
         usable = (np.diff(database.offsets) >= settings.min_points) & ~boxes.ignore
-        usable &= in_range(boxes.geometry[:, :2], point_range)
+        usable &= in_range(boxes.geometry[:, :2], spec.point_range)
         self.pools = {name: np.flatnonzero(usable & (labels == label)) for label, name in enumerate(selection.classes)}
 
     def __call__(self, scene: Scene, ground_plane: Sequence[float] | None, rng: np.random.Generator) -> Scene:
@@ -38,11 +39,17 @@ class Paster:
         objects, boxes = self._draw(present, rng)
         turns = rng.uniform(-self.settings.turn, self.settings.turn, len(boxes))
         boxes = _turned(boxes, turns)
+        if self.chip_range is not None:
+            # An object's own place is seldom in the chip at hand, so it gets a new one.
+            room = self.chip_range[3] - np.hypot(*boxes.geometry[:, 3:5].T) / 2
+            boxes.geometry[:, :2] = rng.uniform(-1, 1, (len(boxes), 2)) * room.clip(min=0)[:, None]
         free = _first_come(boxes.geometry, present.geometry)
         if not len(free):
             return scene
         objects, boxes, turns = objects[free], boxes[free], turns[free]
-        if self.settings.on_ground:
+        if self.chip_range is not None:
+            boxes.geometry[:, 2] = _ground_anywhere(scene.xyz, boxes.geometry) + boxes.geometry[:, 5] / 2
+        elif self.settings.on_ground:
             boxes.geometry[:, 2] = _ground(scene.xyz, boxes.geometry, ground_plane) + boxes.geometry[:, 5] / 2
 
         parts = [self.database.points(index) for index in objects]
@@ -99,7 +106,19 @@ def _ground(xyz: np.ndarray, boxes: np.ndarray, plane: Sequence[float] | None) -
     around = boxes.copy()
     around[:, 2] = bottom
     around[:, 3:5] += boxes[:, 5:6]
-    owner = box_of_points(xyz, around)
+    return _lowest(xyz, around, otherwise=bottom)
+
+
+def _ground_anywhere(xyz: np.ndarray, boxes: np.ndarray) -> np.ndarray:
+    """[M] for boxes whose height says nothing: the lowest point above or below each, else the scene's ground."""
+    columns = boxes.copy()
+    columns[:, 2], columns[:, 5] = 0, 2 * np.abs(xyz[:, 2]).max() + 1
+    columns[:, 3:5] += boxes[:, 5:6]
+    return _lowest(xyz, columns, otherwise=cloud_centre(xyz)[2])
+
+
+def _lowest(xyz: np.ndarray, boxes: np.ndarray, otherwise: np.ndarray) -> np.ndarray:
+    owner = box_of_points(xyz, boxes)
     lowest = np.full(len(boxes), np.inf, np.float32)
     np.minimum.at(lowest, owner[owner >= 0], xyz[owner >= 0, 2])
-    return np.where(np.isfinite(lowest), lowest, bottom)
+    return np.where(np.isfinite(lowest), lowest, otherwise)

@@ -27,6 +27,11 @@ def measure_sample(
     return cached_arrays(cache_dir, "calibration", key, lambda: measurement(list(clouds)))
 
 
+def measure_clouds(clouds: Sequence[np.ndarray], spec: DataSpec, measurement: Measurement) -> dict[str, np.ndarray]:
+    """What `measurement` finds on clouds that are at hand, as chips are."""
+    return dict(measurement([_in_model_frame(xyz, spec) for xyz in clouds]))
+
+
 def _read_cloud(dataset: Dataset, spec: DataSpec, frame: str) -> np.ndarray:
     """[N, 3] in the model's frame. Of a large cloud we take one patch, as thinning would change its density."""
     xyz = recentre(dataset.read(frame), spec.recentre).xyz
@@ -34,4 +39,8 @@ def _read_cloud(dataset: Dataset, spec: DataSpec, frame: str) -> np.ndarray:
     if len(xyz) > MOST_POINTS:
         distances = np.hypot(*(xyz[:, :2] - xyz[len(xyz) // 2, :2]).T)
         xyz = xyz[np.sort(np.argpartition(distances, MOST_POINTS)[:MOST_POINTS])]
+    return _in_model_frame(xyz, spec)
+
+
+def _in_model_frame(xyz: np.ndarray, spec: DataSpec) -> np.ndarray:
     return (xyz - np.array([0, 0, spec.ground_height], np.float32)) / np.float32(spec.length_scale)

@@ -87,6 +87,10 @@ class DataSettings:
     recentre: Auto | bool = False
     ground_height: Auto | float = 0.0
     length_scale: Auto | PositiveFloat = 1.0
+    chips: Auto | bool = "auto"
+    chip_size: Auto | PositiveFloat = "auto"
+    negative_chips: Auto | NonNegativeInt = "auto"
+    mine_every: NonNegativeInt = 2
     paste: Pasting = Pasting()
     augment: Augmentation = Augmentation()
     sampler: Literal["uniform", "balanced"] = "uniform"

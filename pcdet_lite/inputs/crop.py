@@ -25,9 +25,14 @@ def count_points(xyz: np.ndarray, boxes: np.ndarray) -> np.ndarray:
 
 def crop(scene: Scene, point_range: Sequence[float]) -> Scene:
     """Drop the points outside the range. A box whose centre is outside, or that keeps no point, becomes ignored."""
-    scene = scene.take(in_range(scene.xyz, point_range))
-    if scene.boxes is None:
-        return scene
-    geometry = scene.boxes.geometry
-    visible = in_range(geometry[:, :2], point_range) & (count_points(scene.xyz, geometry) > 0)
-    return replace(scene, boxes=replace(scene.boxes, ignore=scene.boxes.ignore | ~visible))
+    scene = ignore_unseen(scene.take(in_range(scene.xyz, point_range)))
+    return ignore_unless(scene, in_range(scene.boxes.geometry[:, :2], point_range)) if scene.boxes else scene
+
+
+def ignore_unseen(scene: Scene) -> Scene:
+    return ignore_unless(scene, count_points(scene.xyz, scene.boxes.geometry) > 0) if scene.boxes else scene
+
+
+def ignore_unless(scene: Scene, counted: np.ndarray) -> Scene:
+    assert scene.boxes is not None
+    return replace(scene, boxes=replace(scene.boxes, ignore=scene.boxes.ignore | ~counted))

@@ -5,13 +5,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from pcdet_lite.inputs.columns import Columns
 from pcdet_lite.inputs.fit import EVALUATION_SEED
 from pcdet_lite.inputs.recentre import move_origin
 from pcdet_lite.structures import Scene
 
 GROUND_PERCENTILE = 1
 CORE = 0.8  # of the radius. Points beyond it lack context, so another sphere must cover them.
-MOST_COLUMNS = 2**30  # along an axis
 
 
 @dataclass(frozen=True)
@@ -48,37 +48,3 @@ def cover(scene: Scene, wanted: np.ndarray, radius: float, own_ground: bool, lim
             sphere = replace(sphere, rows=near[sphere.rows])
             waiting[sphere.rows[sphere.centrality > 1 - CORE**2]] = False
             yield sphere
-
-
-class Columns:
-    """Points sorted into square, upright columns, so that those near a place are found without a look at the rest."""
-
-    def __init__(self, xyz: np.ndarray, side: float) -> None:
-        self.xyz, self.side = xyz, side
-        keys = self._keys(xyz)
-        self.order = np.argsort(keys, kind="stable")
-        self.keys = keys[self.order]
-
-    def around(self, place: np.ndarray) -> np.ndarray:
-        """The points in the column of `place` and in the eight around it."""
-        middles = self._keys(place[None]) + np.array([-1, 0, 1]) * 4 * MOST_COLUMNS
-        starts, ends = self.keys.searchsorted([middles - 1, middles + 2])
-        return np.concatenate([self.order[start:end] for start, end in zip(starts, ends, strict=True)])
-
-    def blocks(self, margin: float) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """For each column: [n] its points and those within `margin` of them, and [n] which are its own."""
-        start = 0
-        while start < len(self.keys):
-            end = int(self.keys.searchsorted(self.keys[start], "right"))
-            own = self.order[start:end]
-            near = self.around(self.xyz[own[0]])
-            for column in self.xyz.T[:2]:
-                values, spanned = column[near], column[own]
-                near = near[(values >= spanned.min() - margin) & (values <= spanned.max() + margin)]
-            yield near, self._keys(self.xyz[near]) == self.keys[start]
-            start = end
-
-    def _keys(self, xyz: np.ndarray) -> np.ndarray:
-        reach = MOST_COLUMNS * self.side
-        x, y = (np.rint(column.clip(-reach, reach) / self.side).astype(np.int64) for column in xyz.T[:2])
-        return x * 4 * MOST_COLUMNS + y

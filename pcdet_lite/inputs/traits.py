@@ -59,7 +59,7 @@ def differences(scene: Scene, data: DataSpec, cropped: bool) -> dict[str, str]:
         if inside.mean() < usual["share in range"][0] / SHARE_FACTOR:
             found["range"] = (
                 f"only {inside.mean():.0%} of its points lie in the model's range {list(data.point_range)}. "
-                "Nothing is found outside it."
+                "Nothing is found outside it, unless you set tile=true."
             )
         elif strays("points in range", inside.sum(), COUNT_FACTOR):
             found["count"] = f"it has {inside.sum():,} points in range, against {span('points in range')}."

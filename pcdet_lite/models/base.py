@@ -63,10 +63,10 @@ class Model(LightningModule, ABC):
     def parameter_groups(self) -> list[dict[str, Any]]:
         return [{"params": list(self.parameters())}]
 
-    def scene_of(self, points: Points) -> Scene:
+    def scene_of(self, points: Points, cropped: bool = False) -> Scene:
         """A path, or `[N, C]` values: xyz, then the model's features, unscaled. Unusual input gets a warning."""
         scene = self._read(points)
-        for topic, difference in differences(scene, self.data, cropped=self.task == "detection").items():
+        for topic, difference in differences(scene, self.data, cropped).items():
             if topic not in self._warned:
                 self._warned.add(topic)
                 log.warning(f"{scene.frame_id} is unlike the training data: {difference}")

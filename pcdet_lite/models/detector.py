@@ -1,5 +1,6 @@
 """The base of every model that finds boxes."""
 
+import itertools
 from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import replace
@@ -10,26 +11,45 @@ from pcdet_lite.inputs.crop import crop
 from pcdet_lite.inputs.fit import EVALUATION_SEED, fit, restore, select_features
 from pcdet_lite.inputs.pack import pack
 from pcdet_lite.inputs.recentre import recentre
+from pcdet_lite.inputs.tiles import Tiling
 from pcdet_lite.models.base import Model, Points
-from pcdet_lite.structures import Batch, Decoded, Detections, Scene
+from pcdet_lite.structures import Batch, DataSpec, Decoded, Detections, Scene
+
+TILES_PER_BATCH = 2
 
 
 class Detector(Model):
     task = "detection"
     score_threshold: float = 0.1
 
+    def __init__(self, data: DataSpec) -> None:
+        super().__init__(data)
+        self.tile = data.chip_range is not None
+
     @abstractmethod
     def detect(self, batch: Batch, score_threshold: float) -> list[Decoded]: ...
 
-    def predict(self, points: Points, score_threshold: float | None = None) -> Detections:
-        """The objects in a file, or in `[N, C]` values: xyz, then the features, unscaled."""
-        with self.inferring():
-            return self.predict_scenes([self.scene_of(points)], score_threshold)[0]
+    def predict(self, points: Points, score_threshold: float | None = None, tile: bool | None = None) -> Detections:
+        """The objects in a file, or in `[N, C]` values: xyz, then the features, unscaled.
 
-    def predict_scenes(self, scenes: Sequence[Scene], score_threshold: float | None = None) -> list[Detections]:
+        With `tile`, all of the input is covered, and not only the range. It is the default after training on chips.
+        """
+        tile = self.tile if tile is None else tile
+        with self.inferring():
+            return self.predict_scenes([self.scene_of(points, cropped=not tile)], score_threshold, tile)[0]
+
+    def predict_scenes(
+        self, scenes: Sequence[Scene], score_threshold: float | None = None, tile: bool | None = None
+    ) -> list[Detections]:
+        bare = [select_features(replace(scene, boxes=None, point_labels=None), self.data.features) for scene in scenes]
+        if not (self.tile if tile is None else tile):
+            return self.predict_views([recentre(scene, self.data.recentre) for scene in bare], score_threshold)
+        return [self._predict_in_tiles(scene, score_threshold) for scene in bare]
+
+    def predict_views(self, scenes: Sequence[Scene], score_threshold: float | None = None) -> list[Detections]:
+        """The objects in the model's view of scenes that are recentred already."""
         data, wanted = self.data, self.input_spec
-        bare = (select_features(replace(scene, boxes=None, point_labels=None), data.features) for scene in scenes)
-        cropped = [crop(recentre(scene, data.recentre), data.point_range) for scene in bare]
+        cropped = [crop(replace(scene, boxes=None), data.view) for scene in scenes]
         batch = pack(
             [fit(scene, data, wanted, np.random.default_rng(EVALUATION_SEED)) for scene in cropped], data, wanted
         )
@@ -39,6 +59,13 @@ class Detector(Model):
             restore(self._to_detections(boxes), origin, data) if len(scene) else Detections.empty(data.classes)
             for scene, boxes, origin in zip(cropped, decoded, batch.origins, strict=True)
         ]
+
+    def _predict_in_tiles(self, scene: Scene, score_threshold: float | None) -> Detections:
+        tiling, parts = Tiling(self.data), []
+        tiles = tiling.tiles(scene)
+        while batch := list(itertools.islice(tiles, TILES_PER_BATCH)):
+            parts += zip((tile.origin for tile in batch), self.predict_views(batch, score_threshold), strict=True)
+        return tiling.merge(parts)
 
     def _to_detections(self, decoded: Decoded) -> Detections:
         velocity = None if decoded.velocity is None else decoded.velocity.float().cpu().numpy()

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
+from pcdet_lite.data.chip_sampler import ChipSampler
 from pcdet_lite.data.datamodule import DataModule
 from pcdet_lite.data.detection import DetectionDataModule
 from pcdet_lite.data.review import findings
@@ -19,6 +20,7 @@ from pcdet_lite.runs.command import Request
 from pcdet_lite.runs.console import print_report
 from pcdet_lite.runs.data_tables import content_tables, filter_table
 from pcdet_lite.runs.folder import RunFolder
+from pcdet_lite.structures import InputSpec
 from pcdet_lite.viz.boxes import draw_boxes
 from pcdet_lite.viz.labels import draw_labels
 
@@ -67,6 +69,16 @@ def _draw(path: Path, data: DataModule, frame: str) -> None:
     scene = data.selection.select(read_checked(data.dataset, frame), data.dataset.point_classes)
     scene = recentre(scene, data.spec.recentre)
     if isinstance(data, DetectionDataModule):
-        draw_boxes(path, replace(scene, boxes=crop(scene, data.spec.point_range).boxes))
+        draw_boxes(path, replace(scene, boxes=crop(scene, data.spec.point_range).boxes), chips=_chips(data, frame))
     else:
         draw_labels(path, scene, data.spec.classes)
+
+
+def _chips(data: DetectionDataModule, frame: str) -> dict[str, np.ndarray]:
+    """The first epoch's chips in this frame, as boxes, by kind."""
+    if data.spec.chip_range is None or not isinstance(sampler := data.sampler(InputSpec()), ChipSampler):
+        return {}
+    chips = [chip for chip in sampler.chips(0) if data.labelled_frames[chip.frame] == frame]
+    boxes = np.array([[*chip.centre, 0, sampler.side, sampler.side, 0, 0] for chip in chips]).reshape(-1, 7)
+    positive = np.array([bool(chip.labels) for chip in chips], bool)
+    return {"positive chips": boxes[positive], "negative chips": boxes[~positive]}

@@ -30,8 +30,10 @@ class Checkpoint:
     weights: dict[str, torch.Tensor]
     step: int
 
-    def model(self) -> Model:
+    def model(self, tile: bool | None = None) -> Model:
         model = build(self.model_settings, "model", data=self.spec)
+        if checked(bool | None, tile, "tile") is not None:
+            model.tile = tile  # a segmenter covers every scene anyway
         try:
             model.load_state_dict(self.weights)
         except RuntimeError as error:

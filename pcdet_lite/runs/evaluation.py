@@ -57,7 +57,7 @@ def _score_checkpoint(request: Request, folder: RunFolder) -> Report:
     if "data.point_range" in request.typed:
         point_range = checked(Range, config["data"]["point_range"], "data.point_range")
         checkpoint = replace(checkpoint, spec=replace(checkpoint.spec, point_range=point_range))
-    model = checkpoint.model()
+    model = checkpoint.model(config["tile"])
     datamodule = make_datamodule(config["data"], model.task, spec=checkpoint.spec)
     datamodule.test_split = config["split"]
     datamodule.frames(config["split"])

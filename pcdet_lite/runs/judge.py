@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 
 from pcdet_lite.data.datasets.base import Dataset
-from pcdet_lite.inputs.crop import crop
+from pcdet_lite.inputs.crop import crop, ignore_unseen
 from pcdet_lite.inputs.recentre import recentre
+from pcdet_lite.inputs.tiles import some_tiles
 from pcdet_lite.metrics.average_precision import score_boxes
 from pcdet_lite.metrics.report import Report
 from pcdet_lite.metrics.segmentation import confusion_matrix, score_points
@@ -25,6 +26,7 @@ class Judge(ABC):
     dataset: Dataset
     benchmark: Any  # None, or a public protocol for this task
     submission_dir: Path | None
+    tiled: bool = False  # the predictions cover all of a scene, whatever the range
 
     @abstractmethod
     def record(self, scene: Scene, prediction: Any) -> Any:
@@ -50,7 +52,8 @@ class BoxJudge(Judge):
         truth = scene.boxes
         if truth is not None:
             # As in training, a box outside the range or without a point is neither an object nor background.
-            seen = crop(recentre(scene, self.spec.recentre), self.spec.point_range).boxes
+            local = recentre(replace(scene, features={}), self.spec.recentre)
+            seen = (ignore_unseen(local) if self.tiled else crop(local, self.spec.point_range)).boxes
             assert seen is not None
             truth = replace(truth, ignore=seen.ignore)
         return BoxRecord(truth, prediction, None if self.benchmark is None else self.dataset.reference(scene.frame_id))
@@ -70,7 +73,8 @@ class BoxJudge(Judge):
     def draw(self, path: Path, scene: Scene, prediction: Detections) -> None:
         local = recentre(scene, self.spec.recentre)
         found = replace(prediction, boxes=prediction.boxes - np.append(local.origin, np.zeros(4)))
-        draw_boxes(path, crop(local, self.spec.point_range), found, extent=self.spec.point_range)
+        shown = some_tiles(local, self.spec) if self.tiled else self.spec.point_range
+        draw_boxes(path, crop(local, shown), found, extent=shown)
 
 
 class PointJudge(Judge):

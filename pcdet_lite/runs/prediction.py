@@ -11,6 +11,7 @@ from pydantic import NonNegativeFloat
 from tqdm import tqdm
 
 from pcdet_lite import io
+from pcdet_lite.inputs.recentre import recentre
 from pcdet_lite.io.boxes import BOX_FORMATS
 from pcdet_lite.io.point_labels import write_point_labels
 from pcdet_lite.models import Detector, Segmenter
@@ -20,6 +21,7 @@ from pcdet_lite.runs.checkpoint import read_checkpoint
 from pcdet_lite.runs.command import Request
 from pcdet_lite.runs.config import Config, get_key
 from pcdet_lite.structures import Scene, UserError
+from pcdet_lite.structures.geometry import in_range
 
 log = logging.getLogger(__name__)
 
@@ -36,13 +38,22 @@ def predict(request: Request) -> None:
     source, output = Path(config["input"]).expanduser(), Path(config["output"]).expanduser()
     targets = plan_outputs(source, output, suffix, checked(bool, config["overwrite"], "overwrite"))
 
-    counts: Counter[str] = Counter()
+    counts, points, outside = Counter[str](), 0, 0
     for path, target in tqdm(targets.items(), desc="Predicting", unit="file", delay=1, leave=False):
         cloud = io.read_points(path, columns=columns)
+        scene = Scene(str(path), cloud.xyz, cloud.features)
+        if isinstance(model, Detector) and not model.tile:
+            seen = in_range(recentre(Scene("", scene.xyz), model.data.recentre).xyz, model.data.view)
+            points, outside = points + len(seen), outside + int((~seen).sum())
         try:
-            counts += predict_into(target, Scene(str(path), cloud.xyz, cloud.features))
+            counts += predict_into(target, scene)
         except OSError as error:
             raise UserError(f"Cannot write {target}: {error.strerror}. Choose another output.") from error
+    if outside:
+        log.info(
+            f"{outside / points:.1%} of the points lay outside the model's range {list(model.data.view)}. "
+            "tile=true covers all x and y."
+        )
     summary = ", ".join(f"{count:,} {name}" for name, count in counts.most_common()) or "nothing"
     log.info(f"Found {summary} in {len(targets):,} file(s). Results: {output.absolute()}")
 

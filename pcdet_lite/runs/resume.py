@@ -16,7 +16,17 @@ from pcdet_lite.structures import UserError
 log = logging.getLogger(__name__)
 
 # What the weights were fitted to.
-FIXED_DATA_KEYS = ("classes", "features", "feature_scaling", "point_range", "recentre", "ground_height", "length_scale")
+FIXED_DATA_KEYS = (
+    "classes",
+    "features",
+    "feature_scaling",
+    "point_range",
+    "recentre",
+    "ground_height",
+    "length_scale",
+    "chips",
+    "chip_size",
+)
 # The keys that naming a group changes. The run's length and precision stay as they were.
 GROUP_KEYS = {"trainer": [f"trainer.{key}" for key in HARDWARE_KEYS], "sweep": [], "debug": []}
 

@@ -11,6 +11,7 @@ from lightning import Callback, LightningModule, Trainer
 from pcdet_lite.data.datamodule import DataModule
 from pcdet_lite.metrics.report import Report
 from pcdet_lite.models.base import Model
+from pcdet_lite.models.detector import Detector
 from pcdet_lite.runs.judge import Judge
 from pcdet_lite.runs.tasks import TASKS
 from pcdet_lite.structures import Scene, UserError
@@ -83,7 +84,8 @@ class Scoring(Callback):
             raise UserError(
                 f"This dataset's benchmark is for {task}, and the model for {model.task}. Change one of them."
             )
-        return TASKS[model.task].judge(model.data, _datamodule(trainer).dataset, self.benchmark, self.submission_dir)
+        dataset, tiled = _datamodule(trainer).dataset, isinstance(model, Detector) and model.tile
+        return TASKS[model.task].judge(model.data, dataset, self.benchmark, self.submission_dir, tiled)
 
 
 def _picture(folder: Path, trainer: Trainer, subject: str) -> Path:

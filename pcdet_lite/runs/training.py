@@ -9,6 +9,7 @@ from lightning import Trainer
 from pydantic import NonNegativeInt, PositiveInt
 
 from pcdet_lite.data.datamodule import DataModule
+from pcdet_lite.data.detection import DetectionDataModule
 from pcdet_lite.data.review import findings
 from pcdet_lite.models.base import Model
 from pcdet_lite.models.record import plain
@@ -21,6 +22,7 @@ from pcdet_lite.runs.console import print_report
 from pcdet_lite.runs.fine_tuning import make_model_from
 from pcdet_lite.runs.folder import RunFolder
 from pcdet_lite.runs.loggers import Logs
+from pcdet_lite.runs.mining import Mining
 from pcdet_lite.runs.monitor import Monitor
 from pcdet_lite.runs.position import ExactPosition
 from pcdet_lite.runs.ranks import joined, shared_folder
@@ -61,6 +63,8 @@ def _fit(config: Config, folder: RunFolder, resumed: Checkpoint | None, logs: Lo
     saving = Saving(folder.checkpoints, config, scoring, _monitor(config, scoring), every)
     trainer = make_trainer(config["trainer"], folder.path, [ExactPosition(seed), Throughput(), scoring, logs, saving])
     datamodule, model = _assemble(config, seed, resumed, trainer)
+    if isinstance(datamodule, DetectionDataModule) and datamodule.chips is not None:
+        trainer.callbacks.insert(0, Mining(datamodule))  # type: ignore[attr-defined]
 
     if trainer.is_global_zero:
         if resumed:

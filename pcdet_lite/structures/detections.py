@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -21,6 +22,18 @@ class Detections:
     @classmethod
     def empty(cls, classes: tuple[str, ...]) -> Detections:
         return cls(np.zeros((0, 7)), np.zeros(0, np.float32), np.zeros(0, np.int64), classes)
+
+    @classmethod
+    def concatenate(cls, parts: Sequence[Detections]) -> Detections:
+        """Of one model, and at least one part."""
+        velocities = [part.velocity for part in parts if part.velocity is not None]
+        return cls(
+            np.concatenate([part.boxes for part in parts]),
+            np.concatenate([part.scores for part in parts]),
+            np.concatenate([part.labels for part in parts]),
+            parts[0].classes,
+            np.concatenate(velocities) if velocities else None,
+        )
 
     @property
     def names(self) -> list[str]:

@@ -28,6 +28,12 @@ def box_corners(boxes: np.ndarray) -> np.ndarray:
     return rotate_z(local, boxes[:, None, 6]) + boxes[:, None, :3]
 
 
+def box_hulls(boxes: np.ndarray) -> np.ndarray:
+    """[M, 7] -> [M, 4] x and y min, x and y max."""
+    corners = box_corners(boxes)[:, :4, :2]
+    return np.concatenate([corners.min(axis=1), corners.max(axis=1)], axis=1)
+
+
 def in_range(points: np.ndarray, point_range: Sequence[float]) -> np.ndarray:
     """[N] whether each row of `[N, 2 or 3]` lies in `xyz min, xyz max`. The upper faces and NaN are outside."""
     inside = np.ones(len(points), bool)

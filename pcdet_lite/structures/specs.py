@@ -23,16 +23,23 @@ class DataSpec:
     ground_height: float = 0.0  # taken from z...
     length_scale: float = 1.0  # ...before all lengths are divided by this
     velocity: bool = False  # whether the boxes have one
+    object_diagonal: float = 0.0  # of the large objects, seen from above; tiles overlap by it
+    chip_range: tuple[float, ...] | None = None  # around a chip's own centre, if the model learns on chips
     class_ids: tuple[int, ...] = ()  # segmentation: how the dataset's label files number the classes...
     unlabelled_id: int = 0  # ...and a point that has none
     # The least and the most that the training clouds measure, by trait. Prediction compares its input with them.
     usual: dict[str, tuple[float, float]] = field(default_factory=dict, compare=False)
 
     @property
+    def view(self) -> tuple[float, ...]:
+        """The range that the model sees at once."""
+        return self.chip_range or self.point_range
+
+    @property
     def extent(self) -> tuple[float, ...]:
-        """The range in the model's frame."""
+        """The view in the model's frame."""
         shift = (0.0, 0.0, self.ground_height) * 2
-        return tuple((bound - by) / self.length_scale for bound, by in zip(self.point_range, shift, strict=True))
+        return tuple((bound - by) / self.length_scale for bound, by in zip(self.view, shift, strict=True))
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
 """A scan and its boxes, seen from above."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal
 
@@ -31,10 +31,12 @@ def draw_boxes(
     *,
     extent: Sequence[float] | None = None,
     min_score: float = 0.3,
+    chips: Mapping[str, np.ndarray] | None = None,
 ) -> None:
     """Write a PNG of the points, coloured by height, with the true, ignored and predicted boxes.
 
-    `found` and `extent` (xyz min, xyz max) are in the frame of `scene.xyz`. The axes add `scene.origin`.
+    `found`, `extent` (xyz min, xyz max) and `chips` (boxes by kind) are in the frame of `scene.xyz`. The axes add
+    `scene.origin`.
     """
     truth = Boxes.of() if scene.boxes is None else scene.boxes
     found = Detections.empty(()) if found is None else found[found.scores >= min_score]
@@ -47,7 +49,11 @@ def draw_boxes(
     figure, (axes,) = canvas(low + shift, high + shift, [scene.frame_id])
     _draw_points(axes, xyz + scene.origin)
 
-    legend = []
+    legend = [
+        _draw_outlines(axes, boxes, shift, kind, _colour(index), width=0.7, heading=False)
+        for index, (kind, boxes) in enumerate((chips or {}).items())
+        if len(boxes)
+    ]
     if len(counted := truth.geometry[~truth.ignore]):
         legend.append(_draw_outlines(axes, counted, shift, "true", TRUE, width=0.8))
     if len(ignored := truth.geometry[truth.ignore]):
@@ -82,6 +88,7 @@ def _draw_outlines(
     width: float,
     style: Literal["solid", "dashed"] = "solid",
     fill: float = 0.0,
+    heading: bool = True,
 ) -> Line2D:
     """Draw each footprint with a stroke from its centre to its front. Returns the entry for the legend."""
     corners = box_corners(boxes)[:, :4, :2] + shift
@@ -92,7 +99,8 @@ def _draw_outlines(
             list(corners), facecolors=[face], edgecolors=colour, linewidths=width, linestyles=style, zorder=3
         )
     )
-    axes.add_collection(LineCollection(list(headings), colors=colour, linewidths=width, zorder=3))
+    if heading:
+        axes.add_collection(LineCollection(list(headings), colors=colour, linewidths=width, zorder=3))
     return Line2D([], [], color=colour, linewidth=1.5 * width, linestyle=style, label=label)
 
 
