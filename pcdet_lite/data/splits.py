@@ -42,6 +42,8 @@ def hold_out(dataset: Dataset, frames: list[str]) -> tuple[list[str], list[str]]
         return frames, frames
     by_sequence = _by_sequence(dataset, frames)
     groups = list(by_sequence.values()) if len(by_sequence) > 1 else [[frame] for frame in frames]
+    if len(groups[-1]) > len(frames) / 2:  # it would leave too little to learn from
+        groups.insert(0, groups.pop())
     val = groups.pop()
     while len(groups) > 1 and len(val) + len(groups[-1]) / 2 <= HELD_OUT_SHARE * len(frames):
         val = groups.pop() + val

@@ -4,7 +4,7 @@ import os
 import re
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -18,7 +18,7 @@ from pcdet_lite.structures import UserError
 
 # A folder with such a name says what its files are, and is no part of their frames' ids.
 SCAN_FOLDER = re.compile(r"points?|(point[ _-]?)?clouds?|lidar|velodyne|scans?", re.IGNORECASE)
-LABEL_FOLDER = re.compile(r"(.*[ _-])?(labels?|annotations?|boxes|segmentation)([ _-].*)?", re.IGNORECASE)
+LABEL_FOLDER = re.compile(r"(.*[ _-])?(labels?|annotations?|boxes|gt)([ _-].*)?|segmentation", re.IGNORECASE)
 OTHER_FOLDER = re.compile(
     r"imagesets|calib(ration)?s?|planes|poses|oxts|cameras?|radar|ego_pose|related_images|gt_database|__macosx",
     re.IGNORECASE,
@@ -74,14 +74,12 @@ class Layout:
         return {_stem(path): frame for frame, path in self.scans.items() if counts[_stem(path)] == 1}
 
 
-def sort_files(root: Path) -> tuple[list[Path], list[Path]]:
+def sort_files(root: Path, without: Path | None = None) -> tuple[list[Path], list[Path]]:
     """The scans below a folder, and the files that may be labels. Four suffixes can be either."""
     scans, labels, tables = [], [], defaultdict(list)
-    for path in _walk(root):
-        suffix, folders = path.suffix.lower(), path.relative_to(root).parts[:-1]
-        roles = [name for name in folders if SCAN_FOLDER.fullmatch(name) or LABEL_FOLDER.fullmatch(name)]
-        among_labels = bool(roles) and bool(LABEL_FOLDER.fullmatch(roles[-1]))
-        if suffix in LABEL_SUFFIXES and (among_labels or suffix not in POINT_SUFFIXES or _holds_one_column(path)):
+    for path in _walk(root, without):
+        suffix = path.suffix.lower()
+        if _is_label(path, path.relative_to(root).parts[:-1]):
             labels.append(path)
         elif suffix in BOX_SUFFIXES:
             if not NOTES.fullmatch(path.stem):
@@ -99,12 +97,12 @@ def sort_files(root: Path) -> tuple[list[Path], list[Path]]:
     return sorted(scans), sorted(labels)
 
 
-def _walk(root: Path) -> Iterator[Path]:
+def _walk(root: Path, without: Path | None) -> Iterator[Path]:
     """Files, through links too. Hidden ones, folders of other things and our own run folders are passed over."""
-    seen = set()
+    seen = {os.path.realpath(without)} if without else set()
     for folder, folders, files in os.walk(root, onerror=_refuse, followlinks=True):
         real = os.path.realpath(folder)
-        if real in seen or ("config.yaml" in files and Path(folder) != root and "metrics.csv" in files):
+        if real in seen or ("config.yaml" in files and Path(folder) != root and "checkpoints" in folders):
             folders.clear()
             continue
         seen.add(real)
@@ -117,11 +115,16 @@ def _refuse(error: OSError) -> None:
         raise UserError(f"Cannot list {error.filename}: {error.strerror}. Allow reading it, or move it away.")
 
 
-def _holds_one_column(path: Path) -> bool:
-    if path.suffix.lower() != ".npy":
-        return False
-    array = map_array(path)
-    return array.size > 0 and not array.dtype.names and array.shape[1:] in ((), (1,))
+def _is_label(path: Path, folders: Sequence[str]) -> bool:
+    roles = [name for name in folders if SCAN_FOLDER.fullmatch(name) or LABEL_FOLDER.fullmatch(name)]
+    among_labels = bool(roles and LABEL_FOLDER.fullmatch(roles[-1]))
+    match suffix := path.suffix.lower():
+        case ".bin":  # labelCloud's; a folder named to_label holds scans
+            return among_labels and roles[-1].lower() in ("labels", "segmentation")
+        case ".npy":
+            array = map_array(path)
+            return not array.dtype.names and array.shape[1:] in ((), (1,)) and (array.size > 0 or among_labels)
+    return suffix in LABEL_SUFFIXES and (among_labels or suffix not in POINT_SUFFIXES)
 
 
 def _is_boxes(path: Path) -> bool:

@@ -8,6 +8,7 @@ from torch import nn
 
 from pcdet_lite.data.datamodule import DataModule
 from pcdet_lite.models.base import Model
+from pcdet_lite.nn.kpconv.conv import KPConv
 from pcdet_lite.runs.assemble import make_model, model_class
 from pcdet_lite.runs.build import build, locate
 from pcdet_lite.runs.checkpoint import Checkpoint, read_checkpoint
@@ -45,6 +46,7 @@ def make_model_from(config: Config, datamodule: DataModule) -> Model:
     fresh, weights = set().union(*reset.values()), model.state_dict()
     kept = {name: checkpoint.weights[name] for name in weights if _layer(name) not in fresh}
     model.load_state_dict(weights | kept)
+    _resize_kernels(model, source)
     log.info(f"Loaded {len(kept)} of {len(weights)} tensors from {checkpoint.path}.")
     for reason, layers in reset.items():
         if layers := layers & set(map(_layer, weights)):
@@ -69,6 +71,14 @@ def _class_layers(model: Model, settings: Config, stats: DataStats) -> set[str]:
             name = name.rpartition(".")[0]
         found |= {layer for layer in layers if f"{layer}.".startswith(f"{name}.")}
     return found
+
+
+def _resize_kernels(model: Model, source: Model) -> None:
+    """Kernel points are lengths, and this data may have given the model another cell."""
+    before = dict(source.named_modules())
+    for name, conv in model.named_modules():
+        if isinstance(conv, KPConv):
+            conv.kernel_points.copy_(before[name].kernel_points * (conv.extent / before[name].extent))
 
 
 def _unlike(first: nn.Module, second: nn.Module) -> set[str]:
