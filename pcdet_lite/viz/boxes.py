@@ -116,7 +116,9 @@ def _draw_captions(axes: Axes, found: Detections, shift: np.ndarray) -> None:
         half = line * np.array([0.22 * len(caption), 0.5])
         for side in ((0, 1), (0, -1), (1, 0), (-1, 0)):
             place = centres[index] + (halves[index] + half + 0.2 * line) * side
-            if not (abs(centres - place) < halves + half).all(axis=1).any():
+            # matplotlib fails on text far outside the picture.
+            in_view = axes.viewLim.contains(*place)
+            if in_view and not (abs(centres - place) < halves + half).all(axis=1).any():
                 centres, halves = np.vstack([centres, place]), np.vstack([halves, half])
                 text = axes.text(
                     place[0], place[1], caption, color=_colour(best.labels[index]), size=CAPTION_SIZE, **style

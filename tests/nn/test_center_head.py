@@ -127,13 +127,13 @@ def test_maps_that_minimise_the_loss_decode_to_the_boxes_on_any_extent(settings)
     np.testing.assert_allclose(found.velocity, truth.velocity, atol=0.01)
 
 
-def test_wild_outputs_decode_to_finite_boxes():
+def test_wild_outputs_decode_to_finite_boxes_near_the_extent():
     maps = random_maps()
     with torch.no_grad():
-        maps.codes[:, ::2] = 1e4
+        maps.codes[:, ::2, :, :, 3] = maps.codes[:, ::3, :, :, 0] = maps.codes[:, ::5, :, :, 2] = 1e4
         maps.codes[:, :, ::2] = torch.nan
         (found,) = head_of().decode(maps, batch_of(Boxes.of()), 0.0)
-    assert found.boxes[:, 2].max() == 1e4
+    assert found.boxes[:, :3].abs().max() < 30 < found.boxes[:, 3].max()
     assert found.boxes.isfinite().all()
 
 

@@ -46,3 +46,10 @@ def test_odd_scenes_and_names_that_look_like_formulas_are_drawn(tmp_path):
     blank = picture(tmp_path, EMPTY)
     scene = Scene(r"$\nosuch{$", np.array([[1, 1, 1], [np.nan, 0, 0]], np.float32))
     assert picture(tmp_path, scene, one_box(1, 1, name=r"_$\nosuch$")).std() > blank.std() > 0
+
+
+def test_boxes_far_outside_the_picture_do_not_break_it(tmp_path):
+    boxes = np.array([[10.0**power, 0, 0, 4, 2, 1, 0] for power in range(3, 12)])
+    found = Detections(boxes, np.ones(len(boxes)), np.zeros(len(boxes), int), ("Car",))
+    draw_boxes(tmp_path / "far.png", Scene("far", np.zeros((1, 3)), {}), found, extent=(-9, -9, -1, 9, 9, 1))
+    assert (tmp_path / "far.png").stat().st_size

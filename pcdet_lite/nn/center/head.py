@@ -22,6 +22,7 @@ HEATMAP_BIAS = -2.19  # a first guess of 0.1
 SURE_BACKGROUND = -9.21  # the logit of 1e-4. Below it the loss lets go, before gradients become slow subnormals.
 LOG_SIZE_LIMIT = 7.0
 CANDIDATES_PER_BOX = 6
+STRAY_DISTANCE = 10.0  # a centre this far outside the extent is no object
 MIN_MAX_BOXES, BOXES_PER_OBJECT = 500, 5
 
 
@@ -124,6 +125,7 @@ class CenterHead(nn.Module):
         _, rows, columns, channels = maps.heat.shape
         grid, heat = Grid.over(batch, rows, columns), maps.heat.flatten(1)
         logits, best = heat.topk(min(CANDIDATES_PER_BOX * self.suppression.max_boxes, heat.shape[1]))
+        low, high = torch.tensor(batch.extent).to(heat.device, non_blocking=True).split(3)
         found = []
         for scores, index, codes in zip(logits.sigmoid(), best, maps.codes, strict=True):
             cell, channel = index // channels, index % channels
@@ -132,6 +134,8 @@ class CenterHead(nn.Module):
             xy = (torch.stack([cell % columns, cell // columns], dim=1) + offset) * grid.cell + grid.low
             size = size.clamp(-LOG_SIZE_LIMIT, LOG_SIZE_LIMIT).exp()
             boxes = torch.cat([xy, z, size, self.heading.decode(heading)[:, None]], dim=1)
+            stray = ((boxes[:, :3] < low - STRAY_DISTANCE) | (boxes[:, :3] > high + STRAY_DISTANCE)).any(dim=1)
+            boxes = boxes.masked_fill(stray[:, None], torch.nan)  # which suppression drops
             candidates = Decoded(boxes, scores, self.channel_label[channel], velocity if self.velocity else None)
             found.append(self.suppression(candidates, group, score_threshold))
         return found
