@@ -6,6 +6,7 @@ from hydra.core.override_parser.types import Quote, QuotedString
 
 PATH_KEYS = ("ckpt", "data.cache_dir", "data.root", "init_from", "input", "output", "results", "resume", "run_dir")
 NAME_KEYS = ("data.classes", "data.ignore", "data.splits.test", "data.splits.train", "data.splits.val")
+NAME_MAP_KEYS = ("data.class_map", "data.paste.quota")
 # The classes behind these sections check their own keys, so a key needs no `+` for being absent from the YAML.
 OPEN_SECTIONS = ("data.", "logger.", "model.", "optimizer.", "trainer.")
 SWEEP_FLAGS = ("-m", "--multirun", "hydra.mode=MULTIRUN")
@@ -45,7 +46,9 @@ def _prepare_override(override: str, sweep: bool) -> str:
     (typed_key, _, value), key = override.partition("="), key_of(override)
     if key in PATH_KEYS and "${" in value:
         raise ValueError(f"{key} holds '${{', which Hydra would read as a reference. Use a path without it.")
-    if key in NAME_KEYS and value.startswith("["):
+    if key in NAME_MAP_KEYS and value.startswith("{") and not value.isascii():
+        value = _quote(value)  # Hydra takes no accent in a dict's key, so the settings read this text themselves
+    elif key in NAME_KEYS and value.startswith("["):
         if value.count("[") == 1 and value.endswith("]") and not {'"', "'"} & set(value):
             value = f"[{','.join(_quote(name.strip()) for name in value[1:-1].split(',') if name.strip())}]"
     elif key in PATH_KEYS + NAME_KEYS:

@@ -35,9 +35,9 @@ def check_devices(accelerator: str, devices: int | str | list[int]) -> None:
 
 
 def cluster_plugins() -> list[Any]:
-    """In a Slurm job of one task, Lightning would start no further rank."""
-    alone = os.environ.get("SLURM_NTASKS") == "1" and not TorchElasticEnvironment.detect()
-    return [LightningEnvironment()] if alone else []
+    """Anywhere in a Slurm job, Lightning would count on srun to have started the other ranks."""
+    alone = os.environ.get("SLURM_STEP_NUM_TASKS", "1") == "1" and not TorchElasticEnvironment.detect()
+    return [LightningEnvironment()] if alone and "SLURM_NTASKS" in os.environ else []
 
 
 def check_cluster(trainer: Trainer) -> None:

@@ -4,7 +4,9 @@ from typing import Any
 
 import numpy as np
 import torch
+import torch.distributed as dist
 from lightning import Callback, LightningModule, Trainer
+from torch.nn.parallel import DistributedDataParallel
 
 
 class ExactPosition(Callback):
@@ -12,6 +14,10 @@ class ExactPosition(Callback):
 
     def __init__(self, seed: int) -> None:
         self.seed = seed
+
+    def on_fit_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        if isinstance(model := trainer.strategy.model, DistributedDataParallel) and pl_module.device.type == "cpu":
+            model.register_comm_hook(None, _average_in_rank_order)
 
     def on_train_epoch_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         # With max_steps, Lightning takes even a new epoch for an interrupted one, finds it used up, and loses it.
@@ -32,3 +38,12 @@ class ExactPosition(Callback):
             # As if in the first batch, so that the whole validation is run.
             unfinished = {"ready": 1, "started": 1, "processed": 0, "completed": 0}
             validation.update(total=unfinished, current=dict.fromkeys(unfinished, 0), is_last_batch=False)
+
+
+def _average_in_rank_order(state: None, bucket: dist.GradBucket) -> torch.futures.Future[torch.Tensor]:
+    """Gloo's order of summing depends on a value's place in its bucket, and DDP moves them after its first step."""
+    parts = [torch.empty_like(bucket.buffer()) for _ in range(dist.get_world_size())]
+    dist.all_gather(parts, bucket.buffer())
+    average = torch.futures.Future[torch.Tensor]()
+    average.set_result(sum(parts[1:], parts[0]) / len(parts))
+    return average

@@ -71,10 +71,11 @@ def shared_folder(ranks: Strategy, claim: AbstractContextManager[RunFolder]) -> 
 
 
 class _Alarm:
-    """Carries the first failure to every rank through the rendezvous store, as they may be waiting in any collective."""
+    """Carries the first failure to every rank through the rendezvous store, as they may wait in any collective."""
 
     def __init__(self, strategy: DDPStrategy, before_exit: Callable[[], None]) -> None:
-        assert (cluster := strategy.cluster_environment) is not None
+        cluster = strategy.cluster_environment
+        assert cluster is not None
         self.strategy, self.before_exit = strategy, before_exit
         store = dist.TCPStore(cluster.main_address, cluster.main_port)
         self.store = dist.PrefixStore(strategy.broadcast(uuid.uuid4().hex), store)

@@ -8,10 +8,12 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Literal
 
+import torch
 from lightning import Callback, Trainer
 from lightning.fabric.utilities.exceptions import MisconfigurationException
 from lightning.fabric.utilities.warnings import PossibleUserWarning
 from lightning.pytorch.callbacks import Checkpoint, TQDMProgressBar
+from lightning.pytorch.profilers import AdvancedProfiler, Profiler, PyTorchProfiler, SimpleProfiler
 from lightning.pytorch.strategies import Strategy
 
 from pcdet_lite.runs.build import build, checked, checked_arguments, refuse_unknown
@@ -44,10 +46,9 @@ def make_trainer(section: Config, folder: Path, callbacks: Sequence[Callback]) -
     if settings.get("enable_progress_bar", True):
         callbacks.append(TQDMProgressBar(refresh_rate=1 if sys.stdout.isatty() else 50))
     synced = [SyncedNorms()] if settings.pop("sync_batchnorm", False) else []
-    trainer = _trainer(settings, callbacks, [AtomicCheckpointIO(), *synced])
-    if settings.get("profiler"):
-        trainer.profiler.dirpath, trainer.profiler.filename = folder / "profile", "profile"  # type: ignore[attr-defined]
-    return trainer
+    if isinstance(settings.get("profiler"), str):
+        settings["profiler"] = _profiler(settings["profiler"], folder / "profile")
+    return _trainer(settings, callbacks, [AtomicCheckpointIO(), *synced])
 
 
 def reach_total_batch(total: int, batch_size: int, processes: int) -> tuple[int, int]:
@@ -72,6 +73,19 @@ def _checked_settings(section: Config) -> dict[str, Any]:
     return checked_arguments(Trainer, build(section, "trainer"), "trainer")
 
 
+class _OpProfiler(PyTorchProfiler):
+    """Sorts by an op's own time. By total time, the table would hold little but Lightning's hooks."""
+
+    AVAILABLE_SORT_KEYS = {"self_cpu_time_total", "self_cuda_time_total"}  # noqa: RUF012
+
+
+def _profiler(name: str, folder: Path) -> Profiler:
+    if checked(Literal["pytorch", "simple", "advanced"], name, "trainer.profiler") != "pytorch":
+        return (SimpleProfiler if name == "simple" else AdvancedProfiler)(folder, "profile")
+    order = "self_cuda_time_total" if torch.cuda.is_available() else "self_cpu_time_total"
+    return _OpProfiler(folder, "profile", row_limit=40, sort_by_key=order, record_module_names=False)
+
+
 def _trainer(settings: dict[str, Any], callbacks: list[Callback], plugins: list[Any]) -> Trainer:
     _quieten_lightning()
     try:
@@ -83,7 +97,7 @@ def _trainer(settings: dict[str, Any], callbacks: list[Callback], plugins: list[
             enable_checkpointing=any(isinstance(callback, Checkpoint) for callback in callbacks),
             use_distributed_sampler=False,
         )
-    except (MisconfigurationException, ValueError, TypeError) as error:
+    except (MisconfigurationException, RuntimeError, TypeError, ValueError) as error:
         raise UserError(f"The trainer's settings do not work: {error}") from error
     # Its handlers exit 0 without saving, start a collective on one rank, and on Slurm save in the middle of a step.
     trainer._signal_connector.register_signal_handlers = lambda: None  # type: ignore[method-assign]

@@ -101,6 +101,7 @@ def _start(mode: str, **options: Any) -> Any:
             return wandb.init(mode="online", resume="allow", **options)
     except Exception as error:
         log.warning(f"W&B cannot be reached ({str(error).strip()}). Logging offline: upload later with `wandb sync`.")
+        wandb.teardown()  # or the failed attempt keeps the run's id in use
         mode = "offline"
     return wandb.init(mode=mode, **options)  # type: ignore[arg-type]
 
