@@ -11,6 +11,7 @@ RANGE_MARGIN = 0.05
 MISSING_OBJECTS, MISSING_SHARE = 15, 0.1  # a part this full of points, where this many objects would be, is unlabelled
 STREET_SIZES = (1.0, 8.0)  # the longest sides, in metres, that the models' constants suit
 CAR_LENGTH, STREET_WIDTH = 4.0, 100.0
+SMALLEST_SCENE, ROOM_WIDTH = 2.0, 6.0
 SYMMETRY = 0.6  # a mirrored scene must keep this share of the range's reach
 
 
@@ -39,13 +40,16 @@ def choose_ground_height(survey: Survey, recentre: bool) -> Choice:
 
 
 def choose_length_scale(survey: Survey, boxes: np.ndarray) -> Choice:
+    width = np.median(survey.widths[survey.point_counts > 0])
     if not boxes.any():
+        if 0 < width < SMALLEST_SCENE:  # augmenting by centimetres would wipe it out
+            return Choice(rounded(width / ROOM_WIDTH), f"scenes are {width:.3g} across, so they grow to a room's size")
         return Choice(1.0, "no boxes to measure")
     size = np.median(survey.box_geometry[boxes, 3:6].max(axis=1))
     if STREET_SIZES[0] <= size <= STREET_SIZES[1]:
         return Choice(1.0, f"objects are about {size:.3g} long, which the models' radii are made for")
     # Small objects in a wide scene are magnified only until the scene is as wide as a street.
-    scale = max(size / CAR_LENGTH, min(np.median(survey.widths) / STREET_WIDTH, 1.0) * (size < STREET_SIZES[0]))
+    scale = max(size / CAR_LENGTH, min(width / STREET_WIDTH, 1.0) * (size < STREET_SIZES[0]))
     return Choice(
         rounded(scale), f"objects are about {rounded(size):,g} long; the models' radii, made for cars, scale by this"
     )

@@ -22,6 +22,14 @@ def _as_list(value: object) -> object:
     return value if isinstance(value, list | tuple) else [] if value is None else [value]
 
 
+def _as_dict(value: object) -> object:
+    """From `{vélo:bike}`, which the command line passes on as text."""
+    if not (isinstance(value, str) and value.startswith("{")):
+        return value
+    pairs = (pair.rpartition(":") for pair in value.strip("{}").split(","))
+    return {name.strip(" '\""): entry.strip(" '\"") for name, _, entry in pairs}
+
+
 def _distinct(names: tuple[str, ...]) -> tuple[str, ...]:
     return tuple(dict.fromkeys(names))
 
@@ -35,6 +43,7 @@ def _ordered(bounds: tuple[float, ...]) -> tuple[float, ...]:
 Auto = Literal["auto"]
 Names = Annotated[tuple[str, ...], BeforeValidator(_as_list), AfterValidator(_distinct)]  # `Car` means `[Car]`
 Range = Annotated[tuple[FiniteFloat, ...], AfterValidator(_ordered)]
+Quota = Annotated[Auto | NonNegativeInt | dict[str, NonNegativeInt], BeforeValidator(_as_dict)]
 Probability = Annotated[float, Field(ge=0, le=1)]
 AUTO_FIRST = Field(union_mode="left_to_right")
 
@@ -50,7 +59,7 @@ class Splits:
 
 @dataclass(frozen=True, config=STRICT_KEYS)
 class Pasting:
-    quota: Auto | NonNegativeInt | dict[str, NonNegativeInt] = "auto"  # objects of a class to fill a frame up to
+    quota: Quota = "auto"  # objects of a class to fill a frame up to
     min_points: PositiveInt = 5
     on_ground: bool = True  # stand objects on the road plane, or on the lowest points around them
     turn: NonNegativeFloat = 0.0  # move objects around the sensor by up to this many radians
@@ -79,7 +88,7 @@ class DataSettings:
 
     splits: Splits = Splits()
     classes: Annotated[Auto | Names, AUTO_FIRST] = "auto"
-    class_map: dict[str, str] | None = None
+    class_map: Annotated[dict[str, str] | None, BeforeValidator(_as_dict)] = None
     ignore: Names = ()
     features: Annotated[Auto | Names, AUTO_FIRST] = "auto"
     feature_scaling: Auto | dict[str, tuple[float, PositiveFloat]] = "auto"

@@ -16,7 +16,7 @@ from pcdet_lite.io.convention import BoxConvention
 from pcdet_lite.io.labelcloud import CLASSES_FILE, read_settings
 from pcdet_lite.io.limits import MAX_BOXES, check_box_count
 from pcdet_lite.io.notices import warn_once
-from pcdet_lite.io.text import Line, find_separator, is_number, iter_lines
+from pcdet_lite.io.text import Line, composed, find_separator, is_number, iter_lines
 from pcdet_lite.structures import Boxes, Detections
 
 _LAYOUT = "`x y z l w h yaw class`"
@@ -48,7 +48,7 @@ def read_box_text(path: Path, convention: BoxConvention) -> Boxes:
     for line, (box, _) in zip(body, parsed, strict=True):
         if not all(map(math.isfinite, box)) or min(box[3:6]) <= 0:
             raise line.error(f"a box needs finite numbers and sizes above 0, but has {box}. Correct or delete it.")
-    boxes = Boxes.of([box for box, _ in parsed], [name for _, name in parsed])
+    boxes = Boxes.of([box for box, _ in parsed], [composed(name) for _, name in parsed])
     if convention.yaw_unit == "auto" and (np.abs(boxes.geometry[:, 6]) > 4 * np.pi).any():
         warn_once(
             path, "degrees", "its yaws are read as radians, but look like degrees. If so, set data.yaw_unit=degrees."

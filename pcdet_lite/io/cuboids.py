@@ -10,6 +10,7 @@ from pydantic import BaseModel, Field, StringConstraints
 
 from pcdet_lite.io.convention import BoxConvention
 from pcdet_lite.io.notices import warn_once
+from pcdet_lite.io.text import composed
 from pcdet_lite.structures import Boxes
 
 Number = Annotated[float, Field(allow_inf_nan=False)]
@@ -64,4 +65,4 @@ def stand_upright(path: Path, cuboids: Sequence[Cuboid], convention: BoxConventi
             f"its boxes are tilted by up to {np.degrees(tilt):.1f}°. Boxes turn only about z here, so all tilted boxes "
             "in this folder are flattened: they keep their centre, size and heading.",
         )
-    return replace(convention, yaw_unit="radians").apply(Boxes.of(rows, [cuboid.name for cuboid in cuboids]))
+    return replace(convention, yaw_unit="radians").apply(Boxes.of(rows, [composed(cuboid.name) for cuboid in cuboids]))

@@ -2,7 +2,6 @@
 
 import os
 import re
-import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -14,6 +13,7 @@ from pcdet_lite.io.labelcloud import CLASSES_FILE
 from pcdet_lite.io.npy import map_array
 from pcdet_lite.io.point_labels import POINT_LABEL_SUFFIXES
 from pcdet_lite.io.points import POINT_SUFFIXES
+from pcdet_lite.io.text import composed
 from pcdet_lite.structures import UserError
 
 # A folder with such a name says what its files are, and is no part of their frames' ids.
@@ -82,14 +82,15 @@ def sort_files(root: Path, without: Path | None = None) -> tuple[list[Path], lis
         if _is_label(path, path.relative_to(root).parts[:-1]):
             labels.append(path)
         elif suffix in BOX_SUFFIXES:
-            if not NOTES.fullmatch(path.stem):
-                tables[frame_id(path.relative_to(root))].append(path)
+            tables[frame_id(path.relative_to(root))].append(path)
         elif suffix in POINT_SUFFIXES:
             scans.append(path)
 
     # Text beside scans of another kind is labels or notes. Of two text files with one name, the larger is the scan.
     taken = {frame_id(path.relative_to(root)) for path in scans}
     for frame, paths in tables.items():
+        if frame not in taken and len(paths) == 1 and NOTES.fullmatch(paths[0].stem):
+            continue
         paths.sort(key=lambda path: path.stat().st_size)
         if not taken or (frame not in taken and SCAN_FOLDER.fullmatch(paths[-1].parent.name)):
             scans.append(paths.pop())
@@ -132,14 +133,14 @@ def _is_boxes(path: Path) -> bool:
 
 
 def _stem(path: Path) -> str:
-    """macOS writes an accent as a letter of its own, and nuScenes names its scans `.pcd.bin`."""
-    return unicodedata.normalize("NFC", path.stem).removesuffix(".pcd")
+    """nuScenes names its scans `.pcd.bin`."""
+    return composed(path.stem).removesuffix(".pcd")
 
 
 def frame_id(path: Path) -> str:
     """Of a file, by its path below the root."""
     kept = (name for name in path.parts[:-1] if not SCAN_FOLDER.fullmatch(name) and not LABEL_FOLDER.fullmatch(name))
-    return unicodedata.normalize("NFC", "/".join([*kept, _stem(path)]))
+    return composed("/".join([*kept, _stem(path)]))
 
 
 def _put(files: dict[str, Path], frame: str, path: Path, kind: str) -> None:

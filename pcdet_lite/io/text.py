@@ -2,6 +2,7 @@
 
 import csv
 import re
+import unicodedata
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -83,6 +84,11 @@ def find_separator(text: str) -> str | None:
         if text.count(separator) >= 2 and not re.search(r"\d\s+[-+.]?\d\S*(?<=\d)\s+[-+.]?\d", text):
             return separator
     return None
+
+
+def composed(name: str) -> str:
+    """macOS writes an accent as a letter of its own, so two names that look alike may differ."""
+    return unicodedata.normalize("NFC", name)
 
 
 def is_number(field: str) -> bool:

@@ -13,6 +13,7 @@ from tqdm import tqdm
 from pcdet_lite import io
 from pcdet_lite.inputs.recentre import recentre
 from pcdet_lite.io.boxes import BOX_FORMATS
+from pcdet_lite.io.layout import sort_files
 from pcdet_lite.io.point_labels import write_point_labels
 from pcdet_lite.models import Detector, Segmenter
 from pcdet_lite.models.base import Model
@@ -108,19 +109,11 @@ def _point_files(source: Path, output: Path) -> list[Path]:
     if not source.is_dir():
         raise UserError(f"input is {source}, which does not exist.")
     results_inside = source.resolve() in output.resolve().parents
-    files = [
-        path
-        for path in sorted(source.rglob("*"))
-        if path.suffix.lower() in io.POINT_SUFFIXES
-        and path.is_file()
-        and not any(part.startswith(".") for part in path.relative_to(source).parts)
-        and not (results_inside and path.resolve().is_relative_to(output.resolve()))
-    ]
-    if not files:
+    scans, labels = sort_files(source, without=output if results_inside else None)
+    if not scans:
         raise UserError(f"{source} holds no point file ({', '.join(io.POINT_SUFFIXES)}).")
-    scans = [path for path in files if path.suffix.lower() != ".txt"] or files
-    if len(scans) < len(files):
-        log.info(f"Passing over {len(files) - len(scans)} .txt file(s): beside other scans, they are labels or notes.")
+    if labels:
+        log.info(f"Passing over {len(labels):,} file(s) that are labels or notes, such as {labels[0]}.")
     return scans
 
 

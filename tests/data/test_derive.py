@@ -6,6 +6,7 @@ import pytest
 from pcdet_lite.structures import Boxes
 from pcdet_lite.structures.geometry import in_range
 from tests.folders import demo_scenes, folder_data, moved, write_folder
+from tests.labelled import segmentation_data, yards
 from tests.scenes import CAR, inside, street, streets
 
 UTM = np.array([456_789.0, 5_428_765.0, 115.0])
@@ -78,8 +79,13 @@ def test_stray_points_and_empty_boxes_do_not_stretch_the_range(tmp_path):
 
 def test_small_objects_in_a_wide_scene_are_not_magnified_beyond_reach(tmp_path):
     cone = (8, 3, -1.5, 0.3, 0.3, 0.5, 0)
-    spec = folder_data(write_folder(tmp_path, [moved(street("a", [cone]), 1)])).spec
+    spec = folder_data(write_folder(tmp_path, [street("a", [cone])])).spec
     assert 0.3 < spec.length_scale < 0.6
+
+
+def test_a_tabletop_scan_is_not_drowned_in_noise_meant_for_rooms():
+    data = segmentation_data(yards(side=0.2), length_scale="auto", augment={"noise": 0.01})
+    assert data.augmentation.noise < 0.2 / 500
 
 
 def test_an_override_changes_that_choice_alone(tmp_path):

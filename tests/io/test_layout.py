@@ -23,6 +23,7 @@ def lay_out(root, *names):
     ("frame", "scan", "label"),
     [
         ("a", "a.bin", "a.txt"),
+        ("test", "test.pcd", "test.txt"),
         ("a", "a.PCD", "a.JSON"),
         ("a", "a.txt!", "a.csv"),
         ("a", "a.csv!", "a.txt"),

@@ -1,4 +1,6 @@
 import json
+import re
+import unicodedata
 from dataclasses import replace
 
 import numpy as np
@@ -7,6 +9,7 @@ import yaml
 
 import pcdet_lite
 from pcdet_lite.data import Folder
+from pcdet_lite.data.review import findings
 from tests.commands import CONF, run
 from tests.folders import folder_data, moved, train, write_folder, write_scan
 from tests.labelled import yards
@@ -80,6 +83,15 @@ def test_check_describes_the_data_draws_it_and_exits_0_with_warnings(tmp_path):
     assert "model.voxel_size = " in output
     assert "Warning: the labels hold Car beside car" in output
     assert len(list((tmp_path / "check/pictures").glob("*.png"))) == 2
+
+
+def test_the_advice_on_two_spellings_can_be_typed_as_it_is_printed(tmp_path):
+    names = ["Vélo cargo", "vélo cargo", unicodedata.normalize("NFD", "vélo cargo")]
+    root = write_folder(tmp_path / "a", [street(str(i), names=[name]) for i, name in enumerate([*names, names[0]])])
+    (advice,) = re.findall(r'add "(.*)"', "".join(findings(folder_data(root))))
+    output = check(root, tmp_path / "check", advice).succeeded().output
+    assert "Objects to learn: 3 Vélo cargo." in output
+    assert "Warning" not in output
 
 
 def test_check_exits_2_where_training_would_stop(tmp_path):

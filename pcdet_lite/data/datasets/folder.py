@@ -12,7 +12,7 @@ from pcdet_lite.io.convention import BoxConvention
 from pcdet_lite.io.datumaro import read_datumaro
 from pcdet_lite.io.frame_list import read_frame_list
 from pcdet_lite.io.labelcloud import CLASSES_FILE
-from pcdet_lite.io.layout import Layout, frame_id
+from pcdet_lite.io.layout import Layout
 from pcdet_lite.io.notices import warn_once
 from pcdet_lite.structures import Boxes, Scene, UserError
 
@@ -50,7 +50,7 @@ class Folder(Dataset):
                 "Set data.root to the folder that holds your scans and labels, or its points/ and labels/."
             )
         self._exports: dict[tuple[Path, BoxConvention], dict[str, Boxes]] = {}
-        self._box_files = self.layout.boxes | self._pair_exports()
+        self._box_files = self.layout.boxes or self._pair_exports()
         if label_column == "auto" and (self._box_files or self.layout.point_labels):
             label_column = None
         self._point_labels = PointLabelSource(self.layout, columns, label_column, cache_dir)
@@ -66,8 +66,10 @@ class Folder(Dataset):
     def splits(self) -> Mapping[str, Sequence[str]]:
         """From `ImageSets`, or from folders named for a split. Unless they are listed, unlabelled scans are `test`."""
         splits = {split: self._listed(names) or self._below(names) for split, names in SPLIT_NAMES.items()}
-        labelled = [frame for frame in self.frames() if self._is_labelled(frame)] or self.frames()
-        splits["train"] = splits["train"] or labelled
+        labelled, train = list(filter(self._is_labelled, self.frames())), splits["train"] or self.frames()
+        splits["train"] = list(filter(self._is_labelled, train)) or train
+        if unused := set(labelled).difference(*splits.values()):
+            warn_once(self.root, "unused", f"{len(unused):,} labelled frame(s) are in no split, such as {min(unused)}.")
         splits["test"] = splits["test"] or sorted(set(self.frames()) - {*labelled, *splits["train"], *splits["val"]})
         return {split: frames for split, frames in splits.items() if frames}
 
@@ -99,26 +101,13 @@ class Folder(Dataset):
         """The frames of a Datumaro export: `annotations/SUBSET.json` labels the scans in `point_clouds/SUBSET/`."""
         if (path, convention) not in self._exports:
             subset, items = path.relative_to(self.root).with_suffix(""), read_datumaro(path, convention).items()
-            self._exports[path, convention] = {frame_id(subset / f"{item}.pcd"): boxes for item, boxes in items}
+            found = ((self.layout.find(f"{subset}/{item}"), boxes) for item, boxes in items)
+            self._exports[path, convention] = {frame: boxes for frame, boxes in found if frame is not None}
         return self._exports[path, convention]
 
     def _pair_exports(self) -> dict[str, Path]:
-        exports = [
-            path
-            for path in self.layout.unpaired
-            if path.suffix.lower() == ".json" and path.parent.name == "annotations"
-        ]
-        if exports and not (scans := exports[0].parents[1] / "point_clouds").is_dir():
-            raise UserError(
-                f"{exports[0]} pairs with no scan, and there is no {scans}.\n"
-                'From CVAT, export as Datumaro 3D with "Save images" on, which adds the scans.'
-            )
-        return {
-            frame: path
-            for path in exports
-            for frame in self._export(path, self.convention)
-            if frame in self.layout.scans
-        }
+        exports = (p for p in self.layout.unpaired if p.suffix.lower() == ".json" and p.parent.name == "annotations")
+        return {frame: path for path in exports for frame in self._export(path, self.convention)}
 
     def _is_labelled(self, frame: str) -> bool:
         return frame in self._box_files or self._point_labels.labels(frame)
@@ -131,6 +120,11 @@ class Folder(Dataset):
             log.warning(
                 f"No label file pairs with a scan: {unpaired[0]} and {bare[0]} differ in name. "
                 "Give a scan and its labels the same name, apart from the suffix."
+            )
+        elif len(bare) == len(self.layout.scans):
+            log.warning(
+                f"{self.root} holds no labels. A scan's label file has its name, as in {bare[0].stem}.txt, and lies "
+                "beside it or in labels/. data.root must hold both."
             )
         elif unpaired:
             log.warning(f"Passing over {len(unpaired):,} file(s) that pair with no scan, such as {unpaired[0]}.")

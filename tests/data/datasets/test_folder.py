@@ -51,12 +51,13 @@ def test_no_drive_lands_in_both_splits(tmp_path, lengths, held):
     assert not any(frame.startswith(held) for frame in splits["train"])
 
 
-def test_a_cvat_export_is_read_as_it_is(tmp_path):
-    for folder in ("annotations", "point_clouds/default/day"):
+@pytest.mark.parametrize("scans", ["point_clouds/default/day", "my own copies"])
+def test_a_cvat_export_is_read_as_it_is(tmp_path, scans):
+    for folder in ("annotations", scans):
         (tmp_path / folder).mkdir(parents=True)
     save(tmp_path / "annotations/default.json", datumaro())
     for stem in "ab":
-        write_pcd(tmp_path / f"point_clouds/default/day/{stem}.pcd", street_scan(), "binary")
+        write_pcd(tmp_path / scans / f"{stem}.pcd", street_scan(), "binary")
     folder = Folder(tmp_path)
     first, second = (folder.read(frame).boxes for frame in folder.frames())
     assert (first.geometry.tolist(), len(second)) == ([pytest.approx([1, 2, 3, 4, 2, 1.5, 0.5])], 0)
