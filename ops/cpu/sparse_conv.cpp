@@ -10,7 +10,7 @@
 namespace {
 
 constexpr int kPanel = 2 * kLanes;     // output channels held in registers
-constexpr int64_t kTile = 768;         // outputs whose rows stay in the second cache over all steps
+constexpr int64_t kTile = 384;         // outputs whose rows stay in the second cache over all steps
 constexpr int kBlock = 48;             // pairs that use a panel of weights while it is in the first cache
 constexpr int64_t kGradientTile = 64;  // the fewest pairs that are packed and multiplied at once
 
@@ -31,11 +31,18 @@ struct Pairs {
   int32_t from[kTile + kLanes], to[kTile + kLanes];
   int count = 0;
 
-  void add(const int32_t* sources, int64_t begin, int64_t end, uint32_t inputs) {
+  void add(const int32_t* sources, int64_t begin, int64_t end, int32_t inputs) {
     int next = count;
-    for (int64_t row = begin; row < end; ++row) {
+    int32_t row = begin;
+    for (; row + kLanes <= end; row += kLanes) {
+      const Ints rows = load(sources + row);
+      const unsigned present = lane_bits((rows >= 0) & (rows < inputs));
+      store_selected(from + next, rows, present), store_selected(to + next, kLaneNumbers + row, present);
+      next += __builtin_popcount(present);
+    }
+    for (; row < end; ++row) {
       from[next] = sources[row], to[next] = row;
-      next += uint32_t(sources[row]) < inputs;
+      next += sources[row] >= 0 && sources[row] < inputs;
     }
     count = next;
   }
@@ -65,19 +72,99 @@ void multiply(Values values, int64_t stride, const Panel* panels, int64_t depth,
   if constexpr (Rows > 1) multiply<Rows == 2 ? 1 : Rows - 2>(values, stride, panels, depth, sums, first, count);
 }
 
+constexpr int kWide = 8 * kLanes;    // output channels held in registers for a single row
+constexpr int kRun = 64;             // input channels whose weights for those stay in the first cache
+constexpr double kManyZeros = 0.35;  // the share from which it pays to pass over them
+
+// What a ReLU has left of kRun channels.
+struct Nonzeros {
+  float values[kRun];
+  uint16_t rows[kRun];  // of the weights, in vectors
+  int count;
+};
+
+std::vector<Nonzeros> list_nonzeros(const float* features, int64_t size, int threads) {
+  std::vector<Nonzeros> runs(size / kRun);
+#pragma omp parallel for num_threads(threads)
+  for (int64_t r = 0; r < size / kRun; ++r) {
+    int count = 0;
+    for (int c = 0; c < kRun; ++c) {
+      const float value = features[r * kRun + c];
+      runs[r].values[count] = value, runs[r].rows[count] = 8 * c;
+      count += value != 0;
+    }
+    runs[r].count = count;
+  }
+  return runs;
+}
+
+inline void prefetch(const void* start, size_t bytes) {
+  for (size_t at = 0; at < bytes; at += 64) __builtin_prefetch(static_cast<const char*>(start) + at);
+}
+
+// Adds one run times `weights` [kRun, kWide] to `sums`.
+inline void multiply_nonzeros(const Nonzeros& run, const Floats* weights, float* sums) {
+  Floats totals[8];
+  for (int v = 0; v < 8; ++v) totals[v] = load(sums + v * kLanes);
+#pragma GCC unroll 1
+  for (int i = 0; i < run.count; ++i) {
+    const Floats value = splat(run.values[i]), *row = weights + run.rows[i];
+    asm("" : "+r"(row));  // one address for all eight loads; GCC would compute it twice
+    for (int v = 0; v < 8; ++v) totals[v] = multiply_add(value, row[v], totals[v]);
+  }
+#pragma GCC unroll 8
+  for (int v = 0; v < 8; ++v) store(sums + v * kLanes, totals[v]);
+}
+
+// `weights` as [steps, out / width, in, width].
+std::vector<Panel> pack(const In<float, 3>& weights, int width) {
+  std::vector<Panel> panels(weights.size() / kPanel);
+  Panel* next = panels.data();
+  for (size_t step = 0; step < weights.shape(0); ++step) {
+    for (size_t column = 0; column < weights.shape(2); column += width) {
+      for (size_t c = 0; c < weights.shape(1); ++c) {
+        for (int part = 0; part < width; part += kPanel)
+          std::memcpy(next++, &weights(step, c, column + part), sizeof(Panel));
+      }
+    }
+  }
+  return panels;
+}
+
 // `weights` is [steps, in, out], and both sides are multiples of 16.
 void sparse_conv(const In<float, 2>& input, const In<float, 3>& weights, const In<int32_t, 2>& table,
                  const Out<float, 2>& output, int threads) {
   const int64_t steps = weights.shape(0), in = weights.shape(1), out = weights.shape(2), outputs = output.shape(0);
-  std::vector<Panel> panels(weights.size() / kPanel);  // [steps, out / kPanel, in]
-  Panel* next = panels.data();
-  for (int64_t step = 0; step < steps; ++step) {
-    for (int64_t column = 0; column < out; column += kPanel) {
-      for (int64_t c = 0; c < in; ++c) std::memcpy(next++, &weights(step, c, column), sizeof(Panel));
-    }
-  }
   const float* features = input.data();
   float* sums = output.data();
+  const bool skips_zeros = in % kRun == 0 && out % kWide == 0 &&
+                           std::count(features, features + input.size(), 0.f) > kManyZeros * input.size();
+  const auto runs = list_nonzeros(features, skips_zeros ? input.size() : 0, threads);
+  const auto panels = pack(weights, skips_zeros ? kWide : kPanel);
+  const auto weights_at = [&](int64_t step, int64_t column) { return &panels[(step * out + column) / kPanel * in]; };
+
+  const auto add_nonzeros = [&](int64_t step, const Pairs& pairs) {
+    for (int64_t column = 0; column < out; column += kWide) {
+      for (int64_t c = 0; c < in; c += kRun) {
+        const Floats* block = &weights_at(step, column)[c * kWide / kPanel].left;
+        for (int p = 0; p < pairs.count; ++p) {
+          const int ahead = std::min(p + 2, pairs.count - 1);
+          prefetch(&runs[(pairs.from[ahead] * in + c) / kRun], sizeof(Nonzeros));
+          prefetch(sums + pairs.to[ahead] * out + column, kWide * sizeof(float));
+          multiply_nonzeros(runs[(pairs.from[p] * in + c) / kRun], block, sums + pairs.to[p] * out + column);
+        }
+      }
+    }
+  };
+  const auto add_rows = [&](int64_t step, const Pairs& pairs) {
+    for (int first = 0; first < pairs.count; first += kBlock) {
+      for (int64_t column = 0; column < out; column += kPanel) {
+        multiply([&](int p) { return features + pairs.from[p] * in; }, 1, weights_at(step, column), in,
+                 [&](int p) { return sums + pairs.to[p] * out + column; }, first,
+                 std::min(first + kBlock, pairs.count));
+      }
+    }
+  };
 #pragma omp parallel for num_threads(threads) schedule(dynamic) if (outputs > kTile)
   for (int64_t begin = 0; begin < outputs; begin += kTile) {
     const int64_t end = std::min(begin + kTile, outputs);
@@ -85,14 +172,7 @@ void sparse_conv(const In<float, 2>& input, const In<float, 3>& weights, const I
     for (int64_t step = 0; step < steps; ++step) {
       Pairs pairs;
       pairs.add(table.data() + step * outputs, begin, end, input.shape(0));
-      for (int first = 0; first < pairs.count; first += kBlock) {
-        for (int64_t column = 0; column < out; column += kPanel) {
-          multiply([&](int p) { return features + pairs.from[p] * in; }, 1,
-                   &panels[(step * out + column) / kPanel * in], in,
-                   [&](int p) { return sums + pairs.to[p] * out + column; }, first,
-                   std::min(first + kBlock, pairs.count));
-        }
-      }
+      skips_zeros ? add_nonzeros(step, pairs) : add_rows(step, pairs);
     }
   }
 }

@@ -27,10 +27,10 @@ def dense_conv(volume, weight, window):
     return output[:, :, :depth, :rows, :columns].permute(0, 2, 3, 4, 1)
 
 
-def check_against_dense(device, window, grid, density, channels, seed=0):
+def check_against_dense(device, window, grid, density, channels, seed=0, zeros=0.0):
     torch.manual_seed(seed)
     occupied = torch.rand(2, *grid) < density
-    features = torch.randn(int(occupied.sum()), channels[0], requires_grad=True)
+    features = F.dropout(torch.randn(int(occupied.sum()), channels[0]), zeros).requires_grad_()
     weight = torch.randn(channels[1], *window.kernel, channels[0], requires_grad=True)
     reached = dense_conv(occupied[..., None].float(), torch.ones(1, *window.kernel, 1), window)[..., 0] > 0
     outputs = occupied if window.submanifold else reached
@@ -65,6 +65,11 @@ def test_a_cloud_of_many_tiles_matches_a_dense_convolution(device, window, monke
     check_against_dense(device, window, (8, 15, 18), 0.2, (4, 6))
 
 
+@pytest.mark.parametrize("channels", [(64, 64), (128, 192)])
+def test_wide_layers_match_a_dense_convolution_on_features_with_many_zeros(device, channels):
+    check_against_dense(device, Window((1, 3, 1), padding=(0, 1, 0)), (1, 4, 5), 0.5, channels, zeros=0.5)
+
+
 def test_a_voxel_at_the_top_of_an_even_depth_does_not_vanish(device):
     table = neighbor_table(torch.tensor([7], device=device), (8, 1, 1), Window((3, 1, 1), (2, 1, 1), (0, 0, 0)))
     assert table.keys.tolist() == [3]
@@ -80,10 +85,10 @@ def test_a_grid_of_more_than_two_to_the_32_cells_works(device):
 
 
 def test_a_table_that_names_missing_rows_reads_nothing(device):
-    sources = torch.tensor([[0, 2, -5, 2**31 - 1]], dtype=torch.int32, device=device)
-    table = NeighborTable(Window((1, 1, 1), padding=(0, 0, 0)), 2, torch.arange(4, device=device), sources)
+    sources = torch.tensor([[0, 2, -5, 2**31 - 1] * 3], dtype=torch.int32, device=device)
+    table = NeighborTable(Window((1, 1, 1), padding=(0, 0, 0)), 2, torch.arange(12, device=device), sources)
     result = sparse_conv(torch.ones(2, 1, device=device), torch.ones(1, 1, 1, 1, 1, device=device), table)
-    assert result.flatten().tolist() == [1, 0, 0, 0]
+    assert result.flatten().tolist() == [1, 0, 0, 0] * 3
 
 
 def test_results_do_not_depend_on_the_number_of_threads():
