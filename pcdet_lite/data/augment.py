@@ -33,7 +33,7 @@ def overlap(first: np.ndarray, second: np.ndarray) -> np.ndarray:
 
 def move_scene(scene: Scene, settings: Augmentation, rng: np.random.Generator, ground_height: float = 0.0) -> Scene:
     """Flip, rotate, scale and shift everything, as one map. Scaling leaves the ground at its height."""
-    mirror = np.where(rng.random(3) < (settings.flip_x, settings.flip_y, 0), -1.0, 1.0)
+    mirror = np.where(rng.random(3) < np.array([settings.flip_x, settings.flip_y, 0], float), -1.0, 1.0)
     angle = rng.uniform(-settings.rotation, settings.rotation)
     scale = rng.uniform(*sorted(settings.scale))
     shift = rng.normal(0, settings.translation, 3)

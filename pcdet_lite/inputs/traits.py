@@ -1,6 +1,6 @@
 """A few numbers that describe a cloud. A checkpoint keeps those of its training data, to compare its input with."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -35,7 +35,8 @@ class Traits:
 
 def differences(scene: Scene, data: DataSpec, cropped: bool) -> dict[str, str]:
     """By topic, how a scene is unlike the training data. `cropped`: the model sees only what lies in its range."""
-    scene = drop_non_finite(scene)
+    features = {name: values for name, values in scene.features.items() if name in data.features}
+    scene = drop_non_finite(replace(scene, features=features))
     if len(scene) < FEWEST_POINTS or not data.usual:
         return {}
     traits, usual, found = Traits.of(scene), data.usual, {}

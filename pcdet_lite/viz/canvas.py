@@ -55,7 +55,7 @@ def canvas(low: np.ndarray, high: np.ndarray, titles: Sequence[str]) -> tuple[Fi
         # Fixed places for the labels spare matplotlib a layout pass over every tick.
         axes.text(0, 1 + 0.15 / height, title, color=BRIGHT, size=11, parse_math=False, transform=axes.transAxes)
         for axis, name, place in ((axes.xaxis, "x", (0.5, -0.3 / height)), (axes.yaxis, "y", (-0.7 / width, 0.5))):
-            axis.set_label_text(f"{name} (m)", color=TEXT, size=9)
+            axis.set_label_text(name, color=TEXT, size=9)
             axis.set_label_coords(*place)
         axes.ticklabel_format(useOffset=False, style="plain")
         axes.tick_params(colors=TEXT, labelsize=8, length=0)

@@ -4,9 +4,12 @@ import logging
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+import numpy as np
+
 from pcdet_lite import io
 from pcdet_lite.data.datasets.base import Dataset
 from pcdet_lite.data.datasets.folder_point_labels import PointLabelSource
+from pcdet_lite.data.derive import MEASURED_FEATURES
 from pcdet_lite.io.boxes import read_boxes
 from pcdet_lite.io.convention import BoxConvention
 from pcdet_lite.io.datumaro import read_datumaro
@@ -67,7 +70,7 @@ class Folder(Dataset):
         """From `ImageSets`, or from folders named for a split. Unless they are listed, unlabelled scans are `test`."""
         splits = {split: self._listed(names) or self._below(names) for split, names in SPLIT_NAMES.items()}
         labelled, train = list(filter(self._is_labelled, self.frames())), splits["train"] or self.frames()
-        splits["train"] = list(filter(self._is_labelled, train)) or train
+        splits["train"] = list(filter(self._is_labelled, train)) or list(train)
         if unused := set(labelled).difference(*splits.values()):
             warn_once(self.root, "unused", f"{len(unused):,} labelled frame(s) are in no split, such as {min(unused)}.")
         splits["test"] = splits["test"] or sorted(set(self.frames()) - {*labelled, *splits["train"], *splits["val"]})
@@ -76,7 +79,9 @@ class Folder(Dataset):
     def read(self, frame: str) -> Scene:
         cloud = io.read_points(self.layout.scans[frame], columns=self.columns)
         features = {name: values for name, values in cloud.features.items() if name != self._point_labels.column}
-        return Scene(frame, cloud.xyz, features, self.boxes(frame), self._point_labels.read(frame, cloud))
+        return Scene(
+            frame, cloud.xyz, _without_gaps(features), self.boxes(frame), self._point_labels.read(frame, cloud)
+        )
 
     def boxes(self, frame: str) -> Boxes | None:
         return self._read_boxes(frame, self.convention)
@@ -153,3 +158,13 @@ class Folder(Dataset):
         if missing:
             warn_once(path, path.stem, f"leaving out {len(missing):,} frame(s) with no scan, such as {missing[0]}.")
         return list(dict.fromkeys(frame for frame in found.values() if frame is not None))
+
+
+def _without_gaps(features: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """A point with NaN is dropped. It must not be for a normal that was never computed, or a column left empty."""
+    kept = {}
+    for name, values in features.items():
+        finite = np.isfinite(values)
+        is_whole = finite.all() or (name in MEASURED_FEATURES and finite.any())
+        kept[name] = values if is_whole else np.where(finite, values, 0)
+    return kept

@@ -4,7 +4,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from pcdet_lite.data import Folder, SegmentationDataModule
+from pcdet_lite.data import DetectionDataModule, Folder, SegmentationDataModule
 from pcdet_lite.structures import UNLABELLED, Boxes, UserError
 from tests.folders import folder_data, write_folder, write_scan
 from tests.io.label_files import datumaro, save
@@ -75,6 +75,14 @@ def test_labels_that_pair_with_no_scan_are_named(tmp_path, caplog):
 def test_a_root_without_scans_is_refused(tmp_path, name, cause):
     with pytest.raises(UserError, match=cause):
         Folder(tmp_path / name)
+
+
+def test_an_empty_column_costs_no_point(tmp_path):
+    scene = street("a")
+    gaps = {"red": np.full(540, np.nan), "curvature": np.where(np.arange(540) % 2, np.nan, 1.0)}
+    write_folder(tmp_path, [replace(scene, features=scene.features | gaps)])
+    data = DetectionDataModule(Folder(tmp_path, ["x", "y", "z", "intensity", *gaps]))
+    assert (data.survey.point_counts.tolist(), data.spec.features) == ([540], ("intensity",))
 
 
 def test_five_columns_that_also_divide_by_four_are_not_read_as_garbage(tmp_path):
