@@ -3,4 +3,4 @@
 trainer:
   profiler: pytorch  # or simple, for the time in each of Lightning's hooks
   max_steps: 10
-  limit_val_batches: 1
+  limit_val_batches: 0  # or the table would be that of the validation

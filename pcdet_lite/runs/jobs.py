@@ -44,12 +44,11 @@ def run_job(config: Config, overrides: Sequence[str], flags: Sequence[str]) -> f
     folder = Path(config["run_dir"])
     job = Job({key_of(override): override.partition("=")[2] for override in overrides}, config["monitor"])
     print(f"\nJob {folder.name}: {' '.join(override.lstrip('+') for override in overrides)}", flush=True)
-    if (folder / "job.json").exists() and (changed := _changes(earlier := Job.read(folder), job)):
+    if (folder / "job.json").exists() and (changed := _changes(Job.read(folder), job)):
         print(
             f"Error: {folder} holds a job with another {', '.join(changed)}. Choose another run_dir.", file=sys.stderr
         )
-        replace(earlier, status=2, score=None).write(folder)
-        return None
+        sys.exit(2)
     job.write(folder)
 
     # A requeued job comes here again, and goes on from its own checkpoint.

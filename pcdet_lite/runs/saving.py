@@ -80,11 +80,12 @@ class Saving(Checkpoint):
         if not trainer.should_stop and self._stopping(trainer):
             self._stop(trainer)
 
-    def on_train_end(self, trainer: Trainer, pl_module: LightningModule, *error: BaseException) -> None:
+    def on_train_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         while self._handlers:
             signal.signal(*self._handlers.popitem())
 
-    on_exception = on_train_end
+    def on_exception(self, trainer: Trainer, pl_module: LightningModule, exception: BaseException) -> None:
+        self.on_train_end(trainer, pl_module)
 
     def on_save_checkpoint(self, trainer: Trainer, pl_module: LightningModule, checkpoint: dict[str, Any]) -> None:
         checkpoint.setdefault(CHECKPOINT_KEY, {})["config"] = self.config

@@ -44,10 +44,13 @@ def sweeping(config: DictConfig) -> Iterator[None]:
                 config.hydra.sweeper.direction = "minimize"
         try:
             yield
-        except ValueError:
-            # Optuna raises this when no trial has a score, and the table will say why.
-            if not (jobs := _jobs(folder)) or any(job.score is not None for job in jobs.values()):
+        except ValueError as error:
+            if "No trials are completed" not in str(error):  # Optuna's, and the table says more
                 raise
+        except RuntimeError as error:
+            if type(error).__module__.startswith("submitit") or "srun" in str(error):
+                raise UserError(f"The launcher failed: {error}") from error
+            raise
         finally:
             if jobs := _jobs(folder):
                 _publish(ranking(jobs), folder)

@@ -41,13 +41,14 @@ def make_strategy(section: Config) -> Strategy:
 
 
 def make_trainer(section: Config, folder: Path, callbacks: Sequence[Callback]) -> Trainer:
-    settings = _checked_settings(section) | {"default_root_dir": folder}
+    settings = _checked_settings(section)
     callbacks = [*callbacks, *(settings.pop("callbacks", None) or [])]
     if settings.get("enable_progress_bar", True):
         callbacks.append(TQDMProgressBar(refresh_rate=1 if sys.stdout.isatty() else 50))
     synced = [SyncedNorms()] if settings.pop("sync_batchnorm", False) else []
     if isinstance(settings.get("profiler"), str):
         settings["profiler"] = _profiler(settings["profiler"], folder / "profile")
+    settings["default_root_dir"] = folder
     return _trainer(settings, callbacks, [AtomicCheckpointIO(), *synced])
 
 
@@ -88,9 +89,10 @@ def _profiler(name: str, folder: Path) -> Profiler:
 
 def _trainer(settings: dict[str, Any], callbacks: list[Callback], plugins: list[Any]) -> Trainer:
     _quieten_lightning()
+    settings.setdefault("enable_model_summary", False)
     try:
         trainer = Trainer(
-            **{"enable_model_summary": False} | settings,
+            **settings,
             callbacks=callbacks,
             logger=False,
             plugins=[*plugins, *cluster_plugins()],

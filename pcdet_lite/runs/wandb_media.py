@@ -40,7 +40,7 @@ def report_media(report: Report, classes: Sequence[str]) -> dict[str, Any]:
         rows = [[names[true], names[found], int(count)] for (true, found), count in np.ndenumerate(report.confusion)]
         columns = ["Actual", "Predicted", "nPredictions"]
         media["charts/confusion"] = wandb.plot_table(
-            "wandb/confusion_matrix/v1", wandb.Table(columns, rows), {c: c for c in columns}, {"title": "Confusion"}
+            "wandb/confusion_matrix/v1", wandb.Table([*columns], rows), {c: c for c in columns}, {"title": "Confusion"}
         )
     return media
 

@@ -24,9 +24,7 @@ PRESETS = sorted(path.stem for path in (CONF / "model").glob("tiny_*.yaml"))
 TWO_RANKS = ("trainer=ddp", "trainer.accelerator=cpu", "trainer.devices=2")
 
 FORKS = multiprocessing.get_context("forkserver")
-FORKS.set_forkserver_preload(
-    [__name__, "pytest", "pcdet_lite.runs.training", "pcdet_lite.runs.wandb_log", "torch._dynamo"]
-)
+FORKS.set_forkserver_preload([__name__, "pytest", "tests.runs.preload"])
 
 
 class Process:

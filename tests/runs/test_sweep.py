@@ -37,9 +37,11 @@ def test_each_job_has_its_folder_ranks_and_wandb_run_and_a_failed_one_spares_the
     assert first.start.run_group == second.start.run_group == folder.name
     assert outcome.output.count("Run folder") == 2
 
+    before = table(folder)
     train(folder, *sweep).refused("already holds a run")
     others = ("-m", "resume=auto", "seed=4,5,6")
     train(folder, *others, model="tiny_kpconv").refused("holds a job with another seed")
+    assert table(folder) == before
 
 
 def test_optuna_searches_through_submitit_which_requeues_a_job_whose_time_is_up(tmp_path):
@@ -80,7 +82,7 @@ def test_the_slurm_preset_asks_for_a_task_for_each_gpu_and_a_signal_in_time(tmp_
         (tmp_path / name).write_text(f'#!/bin/sh\ncp "$1" {tmp_path}/script\nexit 1\n')
         (tmp_path / name).chmod(0o755)
     options = ("sweep=slurm", *TWO_RANKS, "trainer.num_nodes=3", "seed=1,2")
-    assert train(tmp_path / "sweep", *options, PATH=f"{tmp_path}:{os.environ['PATH']}").status != 0
+    train(tmp_path / "sweep", *options, PATH=f"{tmp_path}:{os.environ['PATH']}").refused("The launcher failed")
     script = (tmp_path / "script").read_text()
     for line in ("--nodes=3", "--ntasks-per-node=2", "--gpus-per-node=2", "--signal=USR2@120", "--array=0-1"):
         assert f"#SBATCH {line}" in script
