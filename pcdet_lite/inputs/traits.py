@@ -54,7 +54,10 @@ def differences(scene: Scene, data: DataSpec, cropped: bool) -> dict[str, str]:
         found["width"] = f"it is {_number(traits.width)} across, against {span('width')}. Is it in another unit?"
     ground, slack = traits.centre[2], GROUND_SHARE * usual["height"][1]
     if not data.recentre and not usual["ground"][0] - slack <= ground <= usual["ground"][1] + slack:
-        found["ground"] = f"its ground lies at z = {_number(ground)}, against {span('ground')}. Shift z to match."
+        found["ground"] = (
+            f"its ground lies at z = {_number(ground)}, against {span('ground')}. "
+            "Unless it shows a slope, shift z to match."
+        )
     if cropped:
         inside = in_range(scene.xyz - traits.centre if data.recentre else scene.xyz, data.point_range)
         if inside.mean() < usual["share in range"][0] / SHARE_FACTOR:
