@@ -1,5 +1,6 @@
 """Where the curves go: always metrics.csv, and Weights & Biases by default."""
 
+import os
 from types import TracebackType
 from typing import TYPE_CHECKING, Literal, Self
 
@@ -35,6 +36,7 @@ class Logs(Callback):
         kind = checked(Literal["wandb", "csv", "tensorboard"], settings.pop("kind", None), "logger.kind")
         csv = CsvLog(folder.path / "metrics.csv", first_step)
         if kind == "wandb":
+            os.environ.setdefault("WANDB_ERROR_REPORTING", "false")  # the client would leave it on even offline
             from pcdet_lite.runs.wandb_log import WandbLog  # wandb takes a second to import
 
             self.wandb = call(WandbLog, settings, "logger", folder=folder, config=config)
