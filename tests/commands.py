@@ -27,6 +27,7 @@ class Outcome:
     def refused(self, *words):
         assert self.status == 2, self.output
         assert "Traceback" not in self.output
+        assert "Error executing job" not in self.output
         for word in words:
             assert str(word) in self.output
         return self

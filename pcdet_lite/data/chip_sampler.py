@@ -24,6 +24,7 @@ class Chip:
     frame: int
     centre: tuple[float, float]
     labels: frozenset[int] = frozenset()  # of the objects that it was placed for; none in a negative chip
+    places: tuple[float, ...] = ()  # x and y of each of them
 
 
 @dataclass(frozen=True)
@@ -53,7 +54,7 @@ class ChipSampler:
         return self.stated_size or len(replace(self, mined=[]).chips(0))
 
     def draws(self, epoch: int) -> list[Draw]:
-        """A window is the chip's `x y side`."""
+        """A window is the chip's centre, then its places."""
         chips, size = self.chips(epoch), self.epoch_size
         pools, shares = _pools_by_class(chips) if self.balanced else ([list(range(len(chips)))], np.ones(1))
         counts = np.diff(np.round(np.cumsum([0, *shares]) * size)).astype(int)
@@ -63,7 +64,7 @@ class ChipSampler:
             for turn in cycle(len(pool), np.arange(count), self.seed, epoch, index)
         ]
         order, seeds = np.random.default_rng([self.seed, epoch]).permutation(size), draw_seeds(self.seed, epoch, size)
-        return [Draw(chosen[at].frame, (*chosen[at].centre, self.side), seeds[at]) for at in order]
+        return [Draw(chosen[at].frame, chosen[at].centre + chosen[at].places, seeds[at]) for at in order]
 
     def chips(self, epoch: int) -> list[Chip]:
         mined = defaultdict(list)
@@ -73,12 +74,15 @@ class ChipSampler:
         for frame, layout in enumerate(self.layouts):
             rng = np.random.default_rng([self.seed, epoch, frame, 1])
             positives = cover(layout.hulls, self.side, rng)
-            chips += [Chip(frame, centre, frozenset(layout.labels[held].tolist())) for centre, held in positives]
+            middles = (layout.hulls[:, :2] + layout.hulls[:, 2:]) / 2
+            for centre, held in positives:
+                labels, places = layout.labels[held].tolist(), middles[held].ravel().tolist()
+                chips.append(Chip(frame, centre, frozenset(labels), tuple(places)))
             count = self.negatives
             if count is None:
                 count = max(MIN_NEGATIVES, math.ceil(NEGATIVE_SHARE * len(positives)))
-            places = self._negative_places(layout, np.array(mined[frame]).reshape(-1, 2), count, rng)
-            chips += [Chip(frame, (x, y)) for x, y in places.tolist()]
+            negatives = self._negative_places(layout, np.array(mined[frame]).reshape(-1, 2), count, rng)
+            chips += [Chip(frame, (x, y)) for x, y in negatives.tolist()]
         return chips
 
     def _negative_places(

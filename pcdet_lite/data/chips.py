@@ -60,7 +60,7 @@ class Chips:
 
     def read(self, frame: int, centre: tuple[float, ...], spare: float = 1.0) -> Scene:
         """A chip in its own frame. With `spare`, that many times as wide, to be cropped after augmenting."""
-        place = np.array(centre[:2])
+        place = np.array(centre)
         return around(self.index.read(frame, place, spare * self.side / 2), place, self.spec)
 
     def sample(self, layouts: list[FrameLayout]) -> list[np.ndarray]:

@@ -51,10 +51,13 @@ class Examples(ABC):
     def example(self, draw: Draw) -> Scene:
         rng = np.random.default_rng(draw.seed)
         scene = self.compose(draw, rng)
-        scene = augment(scene, self.augmentation, rng, self.spec.ground_height)
+        scene = self.augment(scene, draw, rng)
         for transform in self.transforms:
             scene = transform(scene, rng)
         return fit(self.crop(scene), self.spec, self.wanted, rng)
+
+    def augment(self, scene: Scene, draw: Draw, rng: np.random.Generator) -> Scene:
+        return augment(scene, self.augmentation, rng, self.spec.ground_height)
 
     def crop(self, scene: Scene) -> Scene:
         return crop(scene, self.spec.point_range)

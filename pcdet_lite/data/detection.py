@@ -2,11 +2,12 @@
 
 import logging
 import math
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property, partial
 
 import numpy as np
 
+from pcdet_lite.data.box_examples import ChipExamples, FrameExamples
 from pcdet_lite.data.census import Census
 from pcdet_lite.data.chip_sampler import ChipSampler, FrameLayout
 from pcdet_lite.data.chips import Chips, choose_chips, frame_layouts
@@ -17,52 +18,14 @@ from pcdet_lite.data.derive import derive_spec
 from pcdet_lite.data.objects import ObjectDatabase
 from pcdet_lite.data.paste import Paster
 from pcdet_lite.data.sample import measure_clouds
-from pcdet_lite.data.samplers import BalancedSampler, Draw, Sampler, UniformSampler
-from pcdet_lite.data.survey import read_checked
+from pcdet_lite.data.samplers import BalancedSampler, Sampler, UniformSampler
 from pcdet_lite.data.windows import WindowIndex
-from pcdet_lite.inputs.crop import crop, ignore_unless
-from pcdet_lite.inputs.fit import select_features
-from pcdet_lite.inputs.recentre import recentre
-from pcdet_lite.structures import Choice, DataSpec, DataStats, InputSpec, Scene
-from pcdet_lite.structures.geometry import box_hulls, in_range
+from pcdet_lite.structures import Choice, DataSpec, DataStats, InputSpec
 
 log = logging.getLogger(__name__)
 
 QUOTA_FACTOR, MIN_QUOTA, MAX_QUOTA = 5, 5, 20
 COLUMNS_PER_CHIP = 4
-CHIP_SPARE = 1.5  # a chip is read this much wider, so that it is still full when turned and scaled
-
-
-@dataclass(frozen=True)
-class DetectionExamples(Examples):
-    paster: Paster | None
-
-    def compose(self, draw: Draw, rng: np.random.Generator) -> Scene:
-        frame = str(self.frames[draw.frame])
-        scene = replace(read_checked(self.dataset, frame), point_labels=None)
-        scene = select_features(self.selection.select(scene, ()), self.spec.features)
-        scene = recentre(scene, self.spec.recentre)
-        if self.paster is None or not len(scene):
-            return scene
-        return self.paster(scene, None if self.spec.recentre else self.dataset.ground_plane(frame), rng)
-
-
-@dataclass(frozen=True)
-class ChipExamples(DetectionExamples):
-    chips: Chips
-
-    def compose(self, draw: Draw, rng: np.random.Generator) -> Scene:
-        assert draw.window is not None
-        scene = self.selection.select(self.chips.read(draw.frame, draw.window, spare=CHIP_SPARE), ())
-        return scene if self.paster is None or not len(scene) else self.paster(scene, None, rng)
-
-    def crop(self, scene: Scene) -> Scene:
-        """A box that the chip's edge cuts is neither an object nor background."""
-        scene = crop(scene, self.spec.view)
-        if not scene.boxes:
-            return scene
-        hulls = box_hulls(scene.boxes.geometry)
-        return ignore_unless(scene, in_range(hulls[:, :2], self.spec.view) & in_range(hulls[:, 2:], self.spec.view))
 
 
 class DetectionDataModule(DataModule):
@@ -137,7 +100,7 @@ class DetectionDataModule(DataModule):
         frames = self.labelled_frames
         shared = (self.dataset, frames, self.selection, self.spec, wanted, self.augmentation, self.transforms)
         if self.chips is None:
-            return DetectionExamples(*shared, self._paster)
+            return FrameExamples(*shared, self._paster)
         return ChipExamples(*shared, self._paster, self.chips)
 
     @cached_property

@@ -10,7 +10,6 @@ from pcdet_lite.data.classes import ClassSelection
 from pcdet_lite.data.objects import ObjectDatabase
 from pcdet_lite.data.settings import Pasting
 from pcdet_lite.inputs.crop import box_of_points
-from pcdet_lite.inputs.recentre import cloud_centre
 from pcdet_lite.structures import Boxes, DataSpec, Scene
 from pcdet_lite.structures.geometry import in_range, rotate_z, wrap_angle
 
@@ -34,7 +33,9 @@ class Paster:
         usable &= in_range(boxes.geometry[:, :2], spec.point_range)
         self.pools = {name: np.flatnonzero(usable & (labels == label)) for label, name in enumerate(selection.classes)}
 
-    def __call__(self, scene: Scene, ground_plane: Sequence[float] | None, rng: np.random.Generator) -> Scene:
+    def __call__(
+        self, scene: Scene, obstacles: np.ndarray, ground_plane: Sequence[float] | None, rng: np.random.Generator
+    ) -> Scene:
         present = scene.boxes or Boxes.of()
         objects, boxes = self._draw(present, rng)
         turns = rng.uniform(-self.settings.turn, self.settings.turn, len(boxes))
@@ -43,13 +44,13 @@ class Paster:
             # An object's own place is seldom in the chip at hand, so it gets a new one.
             room = self.chip_range[3] - np.hypot(*boxes.geometry[:, 3:5].T) / 2
             boxes.geometry[:, :2] = rng.uniform(-1, 1, (len(boxes), 2)) * room.clip(min=0)[:, None]
-        free = _first_come(boxes.geometry, present.geometry)
+            boxes.geometry[:, 2] = _ground_anywhere(scene.xyz, boxes.geometry) + boxes.geometry[:, 5] / 2
+        free = np.flatnonzero(np.isfinite(boxes.geometry[:, 2]))
+        free = free[_first_come(boxes.geometry[free], obstacles)]
         if not len(free):
             return scene
         objects, boxes, turns = objects[free], boxes[free], turns[free]
-        if self.chip_range is not None:
-            boxes.geometry[:, 2] = _ground_anywhere(scene.xyz, boxes.geometry) + boxes.geometry[:, 5] / 2
-        elif self.settings.on_ground:
+        if self.settings.on_ground and self.chip_range is None:
             boxes.geometry[:, 2] = _ground(scene.xyz, boxes.geometry, ground_plane) + boxes.geometry[:, 5] / 2
 
         parts = [self.database.points(index) for index in objects]
@@ -110,14 +111,14 @@ def _ground(xyz: np.ndarray, boxes: np.ndarray, plane: Sequence[float] | None) -
 
 
 def _ground_anywhere(xyz: np.ndarray, boxes: np.ndarray) -> np.ndarray:
-    """[M] for boxes whose height says nothing: the lowest point above or below each, else the scene's ground."""
+    """[M] for boxes whose height says nothing: the lowest point above or below each. NaN where nothing was scanned."""
     columns = boxes.copy()
     columns[:, 2], columns[:, 5] = 0, 2 * np.abs(xyz[:, 2]).max() + 1
     columns[:, 3:5] += boxes[:, 5:6]
-    return _lowest(xyz, columns, otherwise=cloud_centre(xyz)[2])
+    return _lowest(xyz, columns, otherwise=np.nan)
 
 
-def _lowest(xyz: np.ndarray, boxes: np.ndarray, otherwise: np.ndarray) -> np.ndarray:
+def _lowest(xyz: np.ndarray, boxes: np.ndarray, otherwise: np.ndarray | float) -> np.ndarray:
     owner = box_of_points(xyz, boxes)
     lowest = np.full(len(boxes), np.inf, np.float32)
     np.minimum.at(lowest, owner[owner >= 0], xyz[owner >= 0, 2])

@@ -75,5 +75,5 @@ def some_tiles(scene: Scene, data: DataSpec) -> tuple[float, ...]:
 
 def around(scene: Scene, place: np.ndarray, data: DataSpec) -> Scene:
     """A part of a large scene, as seen from `place` [2]. Recentred data counts heights from the part's own ground."""
-    ground = cloud_centre(scene.xyz)[2] if data.recentre else 0.0
+    ground = cloud_centre(scene.xyz[in_range(scene.xyz[:, :2] - place, data.view)])[2] if data.recentre else 0.0
     return move_origin(scene, np.array([*place, ground], np.float64))

@@ -40,6 +40,7 @@ class Model(LightningModule, ABC):
         self.save_hyperparameters(ignore="data", logger=False)
         self.data = data
         self.optimization = Optimization()
+        self.columns: Sequence[str] | None = None  # of files that name none, as `data.columns` did in training
         self._total_steps = 1.0
         self._warned: set[str] = set()
 
@@ -76,7 +77,7 @@ class Model(LightningModule, ABC):
         if isinstance(points, Scene):
             return points
         if isinstance(points, str | os.PathLike):
-            cloud = io.read_points(points)
+            cloud = io.read_points(points, columns=self.columns)
             return Scene(os.fspath(points), cloud.xyz, cloud.features)
         rows = points.detach().cpu().numpy() if isinstance(points, Tensor) else np.asarray(points)
         columns = ("x", "y", "z", *self.data.features)

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Mapping
 from dataclasses import fields
+from pathlib import Path
 from typing import Any
 
 from pcdet_lite.data.datamodule import DataModule
@@ -36,6 +37,8 @@ def make_dataset(section: Config) -> Dataset:
         raise UserError(
             f"data.root is set, but {section['_target_']} reads no folder. Add a dataset, such as data=kitti."
         )
+    if isinstance(section.get("root"), str):  # no shell expands the ~ in data.root=~/scans
+        section["root"] = str(Path(section["root"]).expanduser().absolute())
     refuse_unknown(section, ["_target_", *accepted, *SHARED_KEYS, "transforms", "benchmark"], "data")
     return build({key: value for key, value in section.items() if key == "_target_" or key in accepted}, "data")
 

@@ -13,9 +13,10 @@ from lightning.pytorch.plugins import TorchCheckpointIO
 
 from pcdet_lite.io.atomic import atomic_write
 from pcdet_lite.models.base import Model
+from pcdet_lite.models.detector import Detector
 from pcdet_lite.models.record import CHECKPOINT_KEY, FORMAT_VERSION
 from pcdet_lite.runs.build import build, checked
-from pcdet_lite.runs.config import Config
+from pcdet_lite.runs.config import Config, get_key
 from pcdet_lite.structures import DataSpec, UserError
 
 EXPORTING_PACKAGES = ("pcdet_lite.data", "pcdet_lite.metrics", "pcdet_lite.models", "pcdet_lite.nn")
@@ -32,8 +33,9 @@ class Checkpoint:
 
     def model(self, tile: bool | None = None) -> Model:
         model = build(self.model_settings, "model", data=self.spec)
-        if checked(bool | None, tile, "tile") is not None:
-            model.tile = tile  # a segmenter covers every scene anyway
+        model.columns = get_key(self.config, "data.columns")
+        if checked(bool | None, tile, "tile") is not None and isinstance(model, Detector):  # a segmenter always tiles
+            model.tile = bool(tile)
         try:
             model.load_state_dict(self.weights)
         except RuntimeError as error:

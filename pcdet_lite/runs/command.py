@@ -3,8 +3,8 @@
 import logging
 import os
 import sys
-from collections.abc import Callable
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from typing import Any, NoReturn, cast
 
@@ -63,11 +63,17 @@ def run_command(name: str, task: Callable[[Request], Any]) -> None:
         job = HydraConfig.get()
         if name == "train" and job.mode == RunMode.MULTIRUN:
             return run_job(_request(config).config, job.overrides.task, flags)
-        return task(_request(config))
+        with _refusing():  # inside Hydra, which would print the rewritten arguments first
+            return task(_request(config))
 
+    with _refusing(), Sweeping.until_exit:
+        main()
+
+
+@contextmanager
+def _refusing() -> Iterator[None]:
     try:
-        with Sweeping.until_exit:
-            main()
+        yield
     except MissingMandatoryValue as error:
         _refuse(f"{error.full_key} is not set. Add {error.full_key}=... to the command.")
     except (HydraException, OmegaConfBaseException) as error:

@@ -58,6 +58,8 @@ def _score_checkpoint(request: Request, folder: RunFolder) -> Report:
         point_range = checked(Range, config["data"]["point_range"], "data.point_range")
         checkpoint = replace(checkpoint, spec=replace(checkpoint.spec, point_range=point_range))
     model = checkpoint.model(config["tile"])
+    if "data.point_range" in request.typed and (checkpoint.spec.chip_range or config["tile"]):
+        raise UserError("Tiles cover all of a scene, so data.point_range would not limit the scores. Leave it out.")
     datamodule = make_datamodule(config["data"], model.task, spec=checkpoint.spec)
     datamodule.test_split = config["split"]
     datamodule.frames(config["split"])

@@ -53,7 +53,7 @@ class BoxJudge(Judge):
         if truth is not None:
             # As in training, a box outside the range or without a point is neither an object nor background.
             local = recentre(replace(scene, features={}), self.spec.recentre)
-            seen = (ignore_unseen(local) if self.tiled else crop(local, self.spec.point_range)).boxes
+            seen = (ignore_unseen(local) if self.tiled else crop(local, self.spec.view)).boxes
             assert seen is not None
             truth = replace(truth, ignore=seen.ignore)
         return BoxRecord(truth, prediction, None if self.benchmark is None else self.dataset.reference(scene.frame_id))
@@ -73,7 +73,7 @@ class BoxJudge(Judge):
     def draw(self, path: Path, scene: Scene, prediction: Detections) -> None:
         local = recentre(scene, self.spec.recentre)
         found = replace(prediction, boxes=prediction.boxes - np.append(local.origin, np.zeros(4)))
-        shown = some_tiles(local, self.spec) if self.tiled else self.spec.point_range
+        shown = some_tiles(local, self.spec) if self.tiled else self.spec.view
         draw_boxes(path, crop(local, shown), found, extent=shown)
 
 

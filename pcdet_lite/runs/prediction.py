@@ -20,7 +20,7 @@ from pcdet_lite.models.base import Model
 from pcdet_lite.runs.build import checked, refuse_unknown
 from pcdet_lite.runs.checkpoint import read_checkpoint
 from pcdet_lite.runs.command import Request
-from pcdet_lite.runs.config import Config, get_key
+from pcdet_lite.runs.config import Config
 from pcdet_lite.structures import Scene, UserError
 from pcdet_lite.structures.geometry import in_range
 
@@ -35,7 +35,7 @@ def predict(request: Request) -> None:
     checkpoint = read_checkpoint(config["ckpt"], config["plugins"])
     model = checkpoint.model(config["tile"]).to(_device(config["device"]))
     suffix, predict_into = _box_writer(model, config) if isinstance(model, Detector) else _label_writer(model, config)
-    columns = config["data"]["columns"] or get_key(checkpoint.config, "data.columns")
+    columns = config["data"]["columns"] or model.columns
     source, output = Path(config["input"]).expanduser(), Path(config["output"]).expanduser()
     targets = plan_outputs(source, output, suffix, checked(bool, config["overwrite"], "overwrite"))
 

@@ -2,7 +2,6 @@
 
 import dataclasses
 import logging
-from pathlib import Path
 
 import torch
 from lightning import Trainer
@@ -40,8 +39,6 @@ def train(request: Request) -> None:
     import_plugins(request.config["plugins"])
     resumed = checkpoint_to_resume(request.config)
     config = request.config if resumed is None else resumed_config(request, resumed)
-    if config["data"].get("root"):
-        config["data"]["root"] = str(Path(config["data"]["root"]).expanduser().absolute())
     logs, step = Logs(), resumed.step if resumed else 0
     with (
         joined(config["trainer"], before_exit=logs.close) as ranks,

@@ -115,7 +115,7 @@ def test_reading_a_chip_does_not_read_the_scene():
 
 def test_a_box_cut_by_the_edge_is_ignored_and_never_background():
     scene = street("a", [(0, 0, *CAR[2:]), (7, 0, *CAR[2:]), (0, 8.5, *CAR[2:])])
-    chip = datamodule([scene], chips=True, chip_size=16, **STILL).examples(InputSpec()).example(Draw(0, (0, 0, 16), 0))
+    chip = datamodule([scene], chips=True, chip_size=16, **STILL).examples(InputSpec()).example(Draw(0, (0, 0), 0))
     assert sorted(zip(chip.boxes.geometry[:, :2].tolist(), chip.boxes.ignore.tolist(), strict=True)) == [
         ([0, 0], False),
         ([0, 8.5], True),
@@ -125,9 +125,11 @@ def test_a_box_cut_by_the_edge_is_ignored_and_never_background():
 
 def test_objects_from_all_over_the_scene_are_pasted_onto_a_chip_s_ground():
     data = datamodule([survey("a")], paste={"quota": 8}, augment=STILL["augment"])
-    chip = data.examples(InputSpec()).example(data.sampler(InputSpec()).draws(0)[0])
+    examples, draws = data.examples(InputSpec()), data.sampler(InputSpec()).draws(0)
+    assert {examples.example(draw).boxes.ignore.all() for draw in draws if not draw.window[2:]} == {True}
+    chip = examples.example(next(draw for draw in draws if draw.window[2:]))
     boxes = chip.boxes.geometry[~chip.boxes.ignore]
-    assert len(boxes) >= 4
+    assert len(boxes) >= 3
     for box in boxes:
         ground = chip.xyz[np.hypot(*(chip.xyz[:, :2] - box[:2]).T) < 6, 2]
         assert inside(chip.xyz, box).sum() >= 40
@@ -145,3 +147,15 @@ def test_a_box_larger_than_a_chip_is_reported_with_the_size_to_set(caplog):
 def test_chips_do_not_depend_on_the_worker_count():
     first, second = (list(datamodule([survey("a")], epoch_size=8, num_workers=n).train_dataloader()) for n in (0, 2))
     assert all(torch.equal(a.points, b.points) for a, b in zip(first, second, strict=True))
+
+
+def test_augmenting_never_cuts_the_objects_that_a_chip_was_placed_for():
+    data = datamodule([survey("a", cars=60)], paste={"quota": 0}, augment={"rotation": 3.1}, negative_chips=0)
+    examples = data.examples(InputSpec())
+    for draw in data.sampler(InputSpec()).draws(0):
+        assert (~examples.example(draw).boxes.ignore).sum() >= len(draw.window[2:]) / 2
+
+
+def test_a_chip_has_one_ground_however_much_is_read_around_it():
+    chips = datamodule([survey("a")]).chips
+    assert chips.read(0, (10.0, 20.0), spare=1.5).origin == pytest.approx(chips.read(0, (10.0, 20.0)).origin, abs=1e-3)

@@ -54,3 +54,8 @@ def test_validation_objects_and_sparse_objects_are_never_pasted():
 def test_renamed_objects_are_pasted_under_their_new_name():
     dataset = InMemory([street("empty", []), street("van", names=["Van"]), street("val")])
     assert pasted(dataset, classes=["Car"], class_map={"Van": "Car"}).boxes.names.tolist() == ["Car"]
+
+
+def test_nothing_is_pasted_into_an_object_of_an_unlisted_class():
+    dataset = InMemory([street("truck", names=["Truck"]), street("car in its place"), street("val")])
+    assert len(pasted(dataset, classes=["Car"]).boxes) == 0

@@ -57,3 +57,9 @@ def test_published_detections_get_their_published_scores_from_labels_alone(real_
             for level, value in levels.items():
                 key = f"kitti/Car/{metric}/{level}/{protocol}"
                 assert scores_in(tmp_path / "run")[key] == pytest.approx(value, abs=0.01)
+
+
+def test_a_root_may_start_with_a_tilde(trained, tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(trained.root.parent))
+    run("evaluate", f"ckpt={trained.ckpt}", f"data.root=~/{trained.root.name}", f"run_dir={tmp_path}").succeeded()
+    assert scores_in(tmp_path) == scores_in(trained.folder)

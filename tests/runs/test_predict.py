@@ -2,6 +2,7 @@ import shutil
 
 import numpy as np
 import pytest
+import torch
 
 import pcdet_lite
 from tests.commands import run
@@ -66,3 +67,11 @@ def test_a_scan_without_the_model_s_features_is_named(trained, tmp_path):
 )
 def test_a_wrong_argument_is_named(trained, scans, tmp_path, override, word):
     predict(trained, scans, tmp_path / "out", override).refused(word)
+
+
+def test_a_loaded_model_reads_files_by_the_columns_that_it_was_trained_with(trained, tmp_path):
+    content = torch.load(trained.ckpt, weights_only=True)
+    content["pcdet_lite"]["config"]["data"]["columns"] = ["x", "y", "z", "ring", "intensity"]
+    torch.save(content, tmp_path / "a.ckpt")
+    np.save(tmp_path / "a.npy", [[5, 0, 0, 31, 0.25]])
+    assert pcdet_lite.load(tmp_path / "a.ckpt").scene_of(tmp_path / "a.npy").features["intensity"].tolist() == [0.25]

@@ -33,7 +33,14 @@ def test_a_run_leaves_its_config_scores_checkpoints_and_pictures(trained):
     assert config["data"]["root"] == str(trained.root)
     assert config["data"]["paste"]["quota"] == {"Car": 10, "Pedestrian": 5, "Cyclist": 5}
     scores = json.loads((trained.folder / "metrics.json").read_text())
-    assert {"val/mAP", "kitti/Car/3d/moderate/R40", "kitti/Car/bev_loose/moderate/R40"} <= scores.keys()
+    kitti = {
+        f"kitti/{name}/{metric}/{level}/{protocol}"
+        for name in ("Car", "Pedestrian")
+        for metric in ("bbox", "bev", "3d", "aos", "bev_loose", "3d_loose")
+        for level in ("easy", "moderate", "hard")
+        for protocol in ("R11", "R40")
+    }
+    assert {"val/mAP", "val/AP/Car", *kitti} <= scores.keys()
     with (trained.folder / "metrics.csv").open() as file:
         assert {"train/loss", "train/loss/corner", "train/lr", "val/mAP"} <= set(next(csv.reader(file)))
     assert sorted(path.name for path in (trained.folder / "checkpoints").iterdir()) == ["best.ckpt", "last.ckpt"]

@@ -1,6 +1,6 @@
 """3DSSD's targets and losses."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -83,7 +83,7 @@ class Loss:
     def _shift(self, output: Output, batch: Batch) -> Tensor:
         voters = assign(output.seeds, batch, _with_margin(batch.boxes))
         seeds, shifts = (values.flatten(0, 1).index_select(0, voters.rows) for values in (output.seeds, output.shifts))
-        centres = voters.boxes[:, :3] + voters.boxes.new_tensor([0, 0, SEED_MARGIN])
+        centres = voters.boxes[:, :3] + _beside(voters.boxes, [0, 0, SEED_MARGIN])
         return self._distance(shifts, centres - seeds) / (len(seeds) + EPSILON)
 
     def _distance(self, values: Tensor, targets: Tensor) -> Tensor:
@@ -111,7 +111,7 @@ def centerness(xyz: Tensor, boxes: Tensor) -> Tensor:
 
 def corners(boxes: Tensor) -> Tensor:
     """[P, 7] -> [P, 8, 3]."""
-    local = boxes.new_tensor(CORNER_SIGNS) * boxes[:, None, 3:6] / 2
+    local = _beside(boxes, CORNER_SIGNS) * boxes[:, None, 3:6] / 2
     return _rotate(local, boxes[:, None, 6]) + boxes[:, None, :3]
 
 
@@ -124,7 +124,12 @@ def _foreground(scored: Foreground, batch: Batch) -> Tensor:
 
 def _with_margin(boxes: Tensor) -> Tensor:
     """Grown on every side, then lowered by as much: points lie on an object's surface, and so on its box's faces."""
-    return boxes + SEED_MARGIN * boxes.new_tensor([0, 0, -1, 2, 2, 2, 0])
+    return boxes + SEED_MARGIN * _beside(boxes, [0, 0, -1, 2, 2, 2, 0])
+
+
+def _beside(tensor: Tensor, values: Sequence) -> Tensor:
+    """Constants on the tensor's device. `new_tensor` would wait for the GPU to finish its queue."""
+    return torch.tensor(values, dtype=tensor.dtype).to(tensor.device, non_blocking=True)
 
 
 def _rotate(vectors: Tensor, angle: Tensor) -> Tensor:
