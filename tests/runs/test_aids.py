@@ -38,10 +38,7 @@ def test_lightnings_own_overfit_batches_repeats_one_batch(tmp_path):
 
 
 def test_the_profile_preset_lists_the_costliest_ops_and_leaves_a_trace(tmp_path):
-    assert (
-        str(tmp_path / "profile")
-        in train(tmp_path, "debug=profile", "data.epoch_size=20").succeeded().output
-    )
+    assert str(tmp_path / "profile") in train(tmp_path, "debug=profile", "data.epoch_size=20").succeeded().output
     assert "aten::" in (tmp_path / "profile" / "fit-profile.txt").read_text()
     [trace] = (tmp_path / "profile").glob("*.pt.trace.json")
     assert "farthest_point_sample" in trace.read_text()
