@@ -77,7 +77,7 @@ class Model(LightningModule, ABC):
         if isinstance(points, Scene):
             return points
         if isinstance(points, str | os.PathLike):
-            cloud = io.read_points(points, columns=self.columns)
+            cloud = io.read_points(os.fspath(points), columns=self.columns)
             return Scene(os.fspath(points), cloud.xyz, cloud.features)
         rows = points.detach().cpu().numpy() if isinstance(points, Tensor) else np.asarray(points)
         columns = ("x", "y", "z", *self.data.features)

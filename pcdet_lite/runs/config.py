@@ -40,7 +40,7 @@ def with_keys(config: Config, source: Config, keys: Iterable[str]) -> Config:
 
 
 def flatten(config: Config, prefix: str = "") -> dict[str, Any]:
-    flat = {}
+    flat: dict[str, Any] = {}
     for key, value in config.items():
         flat |= flatten(value, f"{prefix}{key}.") if isinstance(value, dict) and value else {f"{prefix}{key}": value}
     return flat

@@ -4,6 +4,7 @@ import copy
 from collections.abc import Callable
 from functools import lru_cache
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from pydantic import NonNegativeInt, PositiveInt
@@ -18,18 +19,24 @@ OBJECT_CLASSES = ("Car", "Pedestrian", "Cyclist")
 STREET_RADIUS = 24.0
 PLACING_TRIES = 20
 
-# Each kind's usual l, w, h, how many a scene has, and its parts as (x, z, l, w, h, rounded), in shares of its box.
+
+class Kind(NamedTuple):
+    size: tuple[float, float, float]  # the usual l, w, h
+    counts: tuple[int, int]  # in one scene
+    parts: list[tuple[float, float, float, float, float, bool]]  # x, z, l, w, h in shares of its box; whether rounded
+
+
 KINDS = {
-    "Building": ((11.0, 5.0, 4.5), (2, 5), [(0, 0, 1, 1, 1, False)]),
-    "Car": ((4.2, 1.8, 1.55), (5, 11), [(0, -0.15, 1, 1, 0.5, False), (-0.1, 0.3, 0.55, 0.9, 0.4, False)]),
-    "Cyclist": (
+    "Building": Kind((11.0, 5.0, 4.5), (2, 5), [(0, 0, 1, 1, 1, False)]),
+    "Car": Kind((4.2, 1.8, 1.55), (5, 11), [(0, -0.15, 1, 1, 0.5, False), (-0.1, 0.3, 0.55, 0.9, 0.4, False)]),
+    "Cyclist": Kind(
         (1.8, 0.65, 1.75),
         (2, 5),
         [(0, -0.25, 1, 0.3, 0.5, False), (-0.1, 0.1, 0.4, 1, 0.6, True), (0.05, 0.42, 0.16, 0.4, 0.16, True)],
     ),
-    "Pedestrian": ((0.7, 0.8, 1.75), (3, 7), [(0, -0.08, 0.8, 1, 0.84, True), (0, 0.42, 0.36, 0.32, 0.16, True)]),
-    "Vegetation": ((2.4, 2.0, 1.6), (4, 9), [(0, -0.1, 1, 1, 1.2, True)]),
-    "Pole": ((0.25, 0.25, 4.0), (3, 8), [(0, 0, 1, 1, 1, False)]),
+    "Pedestrian": Kind((0.7, 0.8, 1.75), (3, 7), [(0, -0.08, 0.8, 1, 0.84, True), (0, 0.42, 0.36, 0.32, 0.16, True)]),
+    "Vegetation": Kind((2.4, 2.0, 1.6), (4, 9), [(0, -0.1, 1, 1, 1.2, True)]),
+    "Pole": Kind((0.25, 0.25, 4.0), (3, 8), [(0, 0, 1, 1, 1, False)]),
 }
 
 
@@ -65,7 +72,7 @@ def _street(frame: str) -> Scene:
 
     solids, owners = [], []
     for index, (name, box) in enumerate(zip(names, boxes, strict=True)):
-        for x, z, *size, rounded in KINDS[name][2]:
+        for x, z, *size, rounded in KINDS[name].parts:
             centre = box[:3] + rotate_z(np.array([x, 0.0, z]) * box[3:6], box[6])
             # Slightly inside the box, so that noise leaves few of an object's points outside its label.
             solids.append(Solid(centre, np.array(size) * box[3:6] * 0.96, box[6], bool(rounded)))
