@@ -3,10 +3,10 @@
 from pcdet_lite.runs.command import Request, run_command
 
 
-def task(request: Request) -> object:
+def task(request: Request) -> None:
     from pcdet_lite.runs.evaluation import evaluate  # torch loads only now, so that --help is quick
 
-    return evaluate(request)
+    evaluate(request)
 
 
 if __name__ == "__main__":

@@ -3,10 +3,10 @@
 from pcdet_lite.runs.command import Request, run_command
 
 
-def task(request: Request) -> object:
+def task(request: Request) -> None:
     from pcdet_lite.runs.prediction import predict  # torch loads only now, so that --help is quick
 
-    return predict(request)
+    predict(request)
 
 
 if __name__ == "__main__":

@@ -35,7 +35,7 @@ def move_scene(scene: Scene, settings: Augmentation, rng: np.random.Generator, g
     """Flip, rotate, scale and shift everything, as one map. Scaling leaves the ground at its height."""
     mirror = np.where(rng.random(3) < np.array([settings.flip_x, settings.flip_y, 0], float), -1.0, 1.0)
     angle = rng.uniform(-settings.rotation, settings.rotation)
-    scale = rng.uniform(*sorted(settings.scale))
+    scale = rng.uniform(min(settings.scale), max(settings.scale))
     shift = rng.normal(0, settings.translation, 3)
     stretch = 1.0 if settings.stretch == (1, 1) else rng.uniform(min(settings.stretch), max(settings.stretch), 3)
     matrix = rotate_z(np.diag(mirror), angle) * scale * stretch  # row i is the image of axis i
@@ -81,7 +81,7 @@ def _free_places(boxes: np.ndarray, settings: Augmentation, rng: np.random.Gener
     for _ in range(OBJECT_TRIES):
         tries, count = boxes[waiting], len(waiting)
         tries[:, :2] += rng.normal(0, settings.object_translation, (count, 2))
-        tries[:, 3:6] *= rng.uniform(*sorted(settings.object_scale), (count, 3))
+        tries[:, 3:6] *= rng.uniform(min(settings.object_scale), max(settings.object_scale), (count, 3))
         tries[:, 2] += (tries[:, 5] - boxes[waiting, 5]) / 2  # the bottom stays on the ground
         tries[:, 6] = wrap_angle(tries[:, 6] + rng.uniform(-settings.object_rotation, settings.object_rotation, count))
         meets = overlap(tries, np.concatenate([placed, tries]))

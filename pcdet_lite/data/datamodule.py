@@ -224,8 +224,9 @@ class DataModule(LightningDataModule, ABC):
     def _progress(self) -> tuple[int, int]:
         if self.trainer is None:
             return 0, 0
-        loop = self.trainer.fit_loop
-        epoch = 0 if self.trainer.overfit_batches else loop.epoch_progress.current.processed
+        trainer: Any = self.trainer  # Lightning's annotations lack these attributes
+        loop = trainer.fit_loop
+        epoch = 0 if trainer.overfit_batches else loop.epoch_progress.current.processed
         return epoch, loop.epoch_loop.batch_progress.current.processed
 
 

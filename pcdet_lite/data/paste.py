@@ -90,7 +90,7 @@ def _turned(boxes: Boxes, angles: np.ndarray) -> Boxes:
 
 def _first_come(candidates: np.ndarray, present: np.ndarray) -> np.ndarray:
     """Indices of the candidates that meet neither a present box nor a candidate accepted before them."""
-    blocked = overlap(candidates, present).any(axis=1)
+    blocked = np.count_nonzero(overlap(candidates, present), axis=1) > 0
     accepted = []
     for index, meets in enumerate(overlap(candidates, candidates)):
         if not blocked[index]:

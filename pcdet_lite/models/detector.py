@@ -61,7 +61,7 @@ class Detector(Model):
         ]
 
     def _predict_in_tiles(self, scene: Scene, score_threshold: float | None) -> Detections:
-        tiling, parts = Tiling(self.data), []
+        tiling, parts = Tiling(self.data), list[tuple[np.ndarray, Detections]]()
         tiles = tiling.tiles(scene)
         while batch := list(itertools.islice(tiles, TILES_PER_BATCH)):
             parts += zip((tile.origin for tile in batch), self.predict_views(batch, score_threshold), strict=True)

@@ -64,6 +64,7 @@ class GroupPool(nn.Module):
         relative = xyz.index_select(0, neighbour) - flat_centres.index_select(0, centre)
 
         first, *rest = self.layers
+        assert isinstance(first, nn.Linear)
         if features.shape[1] < self.scale.widths[0] // 2:
             edges = first(torch.cat([relative, features.index_select(0, neighbour)], dim=1))
         else:

@@ -53,7 +53,7 @@ def _score_results(config: Config, folder: RunFolder) -> Report:
 
 def _score_checkpoint(request: Request, folder: RunFolder) -> Report:
     checkpoint = read_checkpoint(request.config["ckpt"], request.config["plugins"])
-    config = request.config | {"data": _data_section(request, checkpoint)}
+    config: Config = request.config | {"data": _data_section(request, checkpoint)}
     if "data.point_range" in request.typed:
         point_range = checked(Range, config["data"]["point_range"], "data.point_range")
         checkpoint = replace(checkpoint, spec=replace(checkpoint.spec, point_range=point_range))
