@@ -35,7 +35,13 @@ stamp=.venv/.installed
 [[ -f $stamp && $(<"$stamp") == "$(fingerprint)" ]] && exit 0
 
 echo "Installing pcdet-lite into .venv" >&2
-[[ -x .venv/bin/pip ]] || "${PYTHON:-python3}" -m venv .venv
+if [[ ! -x .venv/bin/pip ]]; then
+    if ! "${PYTHON:-python3}" -c "import sys; sys.exit(sys.version_info < (3, 11))"; then
+        echo "pcdet-lite needs Python 3.11 or newer. Name one, as in: PYTHON=python3.11 $0" >&2
+        exit 2
+    fi
+    "${PYTHON:-python3}" -m venv .venv
+fi
 install() { PATH="$PWD/.venv/bin:$PATH" .venv/bin/python -m pip install --quiet --disable-pip-version-check "$@"; }
 # A torch that the user put into .venv stays.
 [[ $(installed_torch) ]] || install $(torch_for_driver)

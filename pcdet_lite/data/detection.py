@@ -69,11 +69,14 @@ class DetectionDataModule(DataModule):
         points_per_frame = self._points_per_frame()
         census = self.census
         counts = dict(zip(self.spec.classes, census.frame_counts.sum(axis=0).tolist(), strict=True))
-        stats = DataStats(len(self._labelled), points_per_frame, counts, census.box_sizes(), self._measure)
+        frames, total = len(self._labelled), sum(counts.values())
+        stats = DataStats(frames, points_per_frame, counts, census.box_sizes(), total / frames, self._measure)
         if self.chips is not None:
             clouds = [xyz for xyz in self.chips.sample(self.layouts) if len(xyz)] or [np.zeros((1, 3), np.float32)]
             measure = partial(measure_clouds, clouds, self.spec)
-            stats = replace(stats, points_per_frame=float(np.median(list(map(len, clouds)))), measure=measure)
+            points = float(np.median(list(map(len, clouds))))
+            objects = stats.objects_per_view * min(points / points_per_frame, 1)
+            stats = replace(stats, points_per_frame=points, objects_per_view=objects, measure=measure)
         if self.settings.paste.quota == "auto":
             quotas = {
                 name: min(max(math.ceil(QUOTA_FACTOR * count / stats.frames), MIN_QUOTA), MAX_QUOTA)

@@ -48,7 +48,7 @@ class SegmentationDataModule(DataModule):
         log.info(f"Points to learn: {counted(counts)}." + f" Unlabelled or ignored: {left_out:,}." * (left_out > 0))
         if absent := [name for name, count in counts.items() if not count]:
             log.warning(f"No training point is labelled {', '.join(absent)}. Sampling passes over it.")
-        return DataStats(len(self._labelled), self._points_per_frame(), counts, {}, self._measure)
+        return DataStats(len(self._labelled), self._points_per_frame(), counts, {}, measure=self._measure)
 
     def sampler(self, wanted: InputSpec) -> Sampler:
         if wanted.sphere_radius is None:

@@ -11,6 +11,7 @@ from pcdet_lite import ops
 from pcdet_lite.structures import Decoded
 
 VOTING_IOU = 0.5
+VOTING_BLOCK = 256
 
 
 @dataclass(frozen=True)
@@ -44,8 +45,9 @@ class Suppression:
         kept = rivals[survivors[: self.max_boxes]]
         if self.method != "voting":
             return found[kept]
-        weights = (ops.box_iou_bev(outlines[kept], outlines) > VOTING_IOU) * found.scores.clamp(min=1e-6) ** 2
-        return replace(found[kept], boxes=_average(found.boxes, found.boxes[kept], weights))
+        # A block at a time, so that memory grows with the boxes and not with their square.
+        voted = [_vote(found, outlines, leaders) for leaders in kept.split(VOTING_BLOCK)]
+        return replace(found[kept], boxes=torch.cat(voted))
 
     def _by_distance(self, found: Decoded, groups: Tensor) -> Tensor:
         """Indices of the boxes that stay, best first."""
@@ -73,8 +75,11 @@ def hull_sizes(boxes: Tensor) -> Tensor:
     return cos * boxes[:, 3:5] + sin * boxes[:, 3:5].flip(1)
 
 
-def _average(boxes: Tensor, leaders: Tensor, weights: Tensor) -> Tensor:
-    """Move each of K leaders to the mean of the boxes, by `[K, M]` weights. A box turned by π is the same box."""
-    gaps = boxes - leaders[:, None]
-    gaps[..., 6] = (gaps[..., 6] + torch.pi / 2) % torch.pi - torch.pi / 2
-    return leaders + (weights[..., None] * gaps).sum(dim=1) / weights.sum(dim=1, keepdim=True).clamp(min=1e-12)
+def _vote(found: Decoded, outlines: Tensor, leaders: Tensor) -> Tensor:
+    """[K, 7] each leader moved to the weighted mean of its near twins. A box turned by π is the same box."""
+    leader, twin = (ops.box_iou_bev(outlines[leaders], outlines) > VOTING_IOU).nonzero().unbind(1)
+    boxes, weights = found.boxes[leaders], found.scores[twin, None].clamp(min=1e-6) ** 2
+    gaps = found.boxes[twin] - boxes[leader]
+    gaps[:, 6] = (gaps[:, 6] + torch.pi / 2) % torch.pi - torch.pi / 2
+    sums = boxes.new_zeros(len(boxes), 8).index_add_(0, leader, torch.cat([weights * gaps, weights], dim=1))
+    return boxes + sums[:, :7] / sums[:, 7:].clamp(min=1e-12)

@@ -15,12 +15,13 @@ from pcdet_lite.ops.sparse_table import NeighborTable
 
 CHANNEL_MULTIPLE = 16  # two vectors on the CPU, and a tensor core's side
 WINDOW_BYTES = 1 << 27  # gathered at once on CUDA
+NARROW = 16  # channels
 
 
 def sparse_conv(features: Tensor, weight: Tensor, table: NeighborTable) -> Tensor:
     """[inputs, in] -> [outputs, out]. `weight` has spconv's layout, [out, z, y, x, in].
 
-    The CPU computes in float32. CUDA follows autocast, and otherwise the features' type.
+    The CPU computes in float32, as does a layer of few inputs. CUDA follows autocast, or else the features' type.
     """
     features = as_rows("features", features, beside=table.sources)
     if len(features) != table.inputs or weight.shape[1:] != (*table.window.kernel, features.shape[1]):
@@ -31,7 +32,8 @@ def sparse_conv(features: Tensor, weight: Tensor, table: NeighborTable) -> Tenso
     if not has_kernels(features):
         return sparse_conv(features.cpu(), weight.cpu(), table.to("cpu")).to(features.device)
     dtype = torch.get_autocast_dtype("cuda") if torch.is_autocast_enabled("cuda") else features.dtype
-    dtype = torch.float32 if features.is_cpu else dtype
+    # A narrow input holds raw coordinates, which bfloat16 would round to steps wider than a voxel.
+    dtype = torch.float32 if features.is_cpu or features.shape[1] < NARROW else dtype
     more_in, more_out = -features.shape[1] % CHANNEL_MULTIPLE, -len(weight) % CHANNEL_MULTIPLE
     features = F.pad(features, (0, more_in)) if more_in else features
     weights = F.pad(weight.flatten(1, 3).permute(1, 2, 0), (0, more_out, 0, more_in))

@@ -61,6 +61,7 @@ class DataStats:
     points_per_frame: float  # the median count inside the range
     class_counts: dict[str, int]  # boxes left to learn, or labelled points
     box_sizes: dict[str, tuple[float, ...]]  # each class's median l, w, h
+    objects_per_view: float = 0.0  # the mean of a frame, or of a chip
     # Runs a model's own measurement on a fixed sample of the training clouds, and caches the result.
     measure: Callable[[Measurement], Mapping[str, np.ndarray]] | None = field(default=None, repr=False, compare=False)
 

@@ -74,7 +74,7 @@ class CenterHead(nn.Module):
         self.box_weight, self.loss_weights = box_weight, loss_weights or {}
         self.heading = VectorHeading() if heading == "vector" else AxisHeading()
         self.code_sizes = [2, 1, 3, self.heading.channels, 2 * velocity]
-        heat_sizes, code_sizes = [*map(len, groups)], [size for size in self.code_sizes if size] * len(groups)
+        heat_sizes, branch_sizes = [*map(len, groups)], [size for size in self.code_sizes if size] * len(groups)
 
         labels = torch.tensor([data.classes.index(name) for group in groups for name in group])
         self.register_buffer("channel_label", labels, persistent=False)
@@ -83,12 +83,12 @@ class CenterHead(nn.Module):
 
         self.shared = conv_block(in_channels, width)
         self.heat = Branches(width, branch_width, heat_sizes, HEATMAP_BIAS)
-        self.codes = Branches(width, branch_width, code_sizes, 0.0)
+        self.codes = Branches(width, branch_width, branch_sizes, 0.0)
 
     @staticmethod
     def choose(data: DataSpec, stats: DataStats) -> dict[str, Choice]:
         """Values for a model's `auto` settings under `head`."""
-        objects = round(sum(stats.class_counts.values()) / stats.frames)
+        objects = round(stats.objects_per_view)
         return {
             "head.groups": choose_groups(stats.box_sizes),
             "head.velocity": Choice(data.velocity, f"the labels have {'one' if data.velocity else 'none'}"),

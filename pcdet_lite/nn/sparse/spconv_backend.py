@@ -47,6 +47,8 @@ class SpconvTensor:
         return SpconvTensor(self.inner.replace_feature(features))
 
     def convolve(self, weight: Tensor, window: Window) -> SpconvTensor:
+        if window.submanifold and window.kernel == (1, 1, 1):  # spconv's shortcut for it reads the weight transposed
+            return self.with_features(self.features.to(weight.dtype) @ weight.flatten(1).T)
         inner = self.inner.replace_feature(self.features.float())
         # spconv drops the inputs that a dense convolution would not reach, so give it a grid where there are none.
         sizes = zip(window.out_grid(inner.spatial_shape), window.kernel, window.stride, window.padding, strict=True)
@@ -84,11 +86,14 @@ def spconv_works(device: torch.device) -> bool:
 def _agrees(device: torch.device, gradients: bool) -> bool:
     random = torch.Generator().manual_seed(0)  # not the run's own, whose draws must not depend on the backend
     coords = (torch.rand(2, 7, 12, 12, generator=random) < 0.2).nonzero().to(device)
-    shapes = (len(coords), 16), (16, 3, 3, 3, 16), (32, 3, 3, 3, 16)
-    features, first, second = leaves = [torch.randn(s, generator=random).to(device).requires_grad_() for s in shapes]
+    shapes = (len(coords), 5), (16, 3, 3, 3, 5), (32, 3, 3, 3, 16), (32, 3, 1, 1, 32)  # as the presets begin and end
+    features, first, second, last = leaves = [
+        torch.randn(s, generator=random).to(device).requires_grad_() for s in shapes
+    ]
 
     def results(sparse: Sparse) -> list[Tensor]:
-        bev = sparse.convolve(first, Window()).convolve(second, Window(stride=(2, 2, 2))).voxels().to_map()
+        sparse = sparse.convolve(first, Window()).convolve(second, Window(stride=(2, 2, 2)))
+        bev = sparse.convolve(last, Window((3, 1, 1), (2, 1, 1), (0, 0, 0))).voxels().to_map()
         return [bev, *(torch.autograd.grad(bev.square().sum(), leaves) if gradients else ())]
 
     with torch.set_grad_enabled(gradients):
