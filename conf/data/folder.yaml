@@ -4,7 +4,7 @@ root: ???
 columns: null  # all the columns of files that name none, such as [x, y, z, intensity, _]
 label_column: auto  # the column that holds point labels; auto looks for one if there are no label files
 
-# What a file of boxes does not say. `check` tests these against the points.
+# What a text file of boxes does not say. `check` tests these against the points.
 box_origin: center  # or bottom
 yaw_unit: auto  # radians or degrees; auto is radians, unless the format says otherwise
 swap_sides: false  # the width comes before the length

@@ -21,12 +21,14 @@ DIFFERENT, CLEAR_GAIN, CLEAR_SCORE = 0.02, 0.08, 3.5  # two shares of a box's po
 
 
 @dataclass(frozen=True)
-class ConventionTest:
+class ConventionEvidence:
     overrides: list[str]  # that select each reading; the first is the present one, and empty
     shares: np.ndarray  # [boxes, readings] the points in each box, as a share of its best reading's
 
     @classmethod
-    def of(cls, dataset: Dataset, frames: Sequence[str], cache_dir: str | None, workers: int) -> ConventionTest | None:
+    def of(
+        cls, dataset: Dataset, frames: Sequence[str], cache_dir: str | None, workers: int
+    ) -> ConventionEvidence | None:
         """`frames` hold boxes. None, if the dataset's convention is fixed."""
         if not frames or not (rivals := list(dataset.rival_boxes(frames[0]))):
             return None

@@ -12,7 +12,7 @@ from pcdet_lite.data.census import Census
 from pcdet_lite.data.chip_sampler import ChipSampler, FrameLayout
 from pcdet_lite.data.chips import Chips, choose_chips, frame_layouts
 from pcdet_lite.data.classes import ClassSelection
-from pcdet_lite.data.conventions import ConventionTest
+from pcdet_lite.data.conventions import ConventionEvidence
 from pcdet_lite.data.datamodule import DataModule, Examples
 from pcdet_lite.data.derive import derive_spec
 from pcdet_lite.data.objects import ObjectDatabase
@@ -60,9 +60,9 @@ class DetectionDataModule(DataModule):
         return []
 
     @cached_property
-    def convention_test(self) -> ConventionTest | None:
+    def convention_evidence(self) -> ConventionEvidence | None:
         frames = np.array(self.frames("train"))[np.unique(self.survey.box_frames)].tolist()
-        return ConventionTest.of(self.dataset, frames, self.settings.cache_dir, self.num_workers)
+        return ConventionEvidence.of(self.dataset, frames, self.settings.cache_dir, self.num_workers)
 
     @cached_property
     def stats(self) -> DataStats:

@@ -11,6 +11,7 @@ import torch
 from torch.utils.data import DataLoader, Dataset, SequentialSampler
 from tqdm import tqdm
 
+from pcdet_lite.io.notices import Notice, held_notices, warn_once
 from pcdet_lite.structures import UserError
 
 Job = TypeVar("Job")
@@ -27,16 +28,17 @@ class Failure:
 
 
 class Jobs(Dataset):
-    """`work` as a torch dataset, indexed by its argument."""
+    """`work` as a torch dataset, indexed by its argument. Each result comes with the notices that it raised."""
 
     def __init__(self, work: Callable[[Any], Any]) -> None:
         self.work = work
 
-    def __getitem__(self, job: Any) -> Any:
-        try:
-            return self.work(job)
-        except UserError as error:
-            return Failure(str(error))
+    def __getitem__(self, job: Any) -> tuple[Any, list[Notice]]:
+        with held_notices() as notices:
+            try:
+                return self.work(job), notices
+            except UserError as error:
+                return Failure(str(error)), notices
 
 
 class _InOrder(SequentialSampler):
@@ -63,7 +65,10 @@ class Loader(DataLoader):
 
     def __iter__(self) -> Iterator[Any]:  # type: ignore[override]
         # As a generator it starts at the first batch. Lightning calls iter() before it has restored a run's progress.
-        yield from super().__iter__()
+        for result, notices in super().__iter__():
+            for notice in notices:
+                warn_once(*notice)
+            yield result
 
 
 def run_all(work: Callable[[Job], Result], jobs: Sequence[Job], num_workers: int, title: str) -> Iterator[Result]:

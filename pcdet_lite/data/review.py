@@ -33,7 +33,7 @@ def findings(data: DataModule) -> Iterator[str]:
 
 
 def _convention(data: DetectionDataModule) -> Iterator[str]:
-    test = data.convention_test
+    test = data.convention_evidence
     if test is not None and (reading := test.better_reading()) is not None:
         now, better = test.shares[:, [0, reading]].mean(axis=0)
         yield (

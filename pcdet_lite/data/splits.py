@@ -3,7 +3,7 @@
 import fnmatch
 import logging
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from pcdet_lite.data.datasets.base import Dataset
@@ -28,11 +28,32 @@ def resolve_splits(dataset: Dataset, wanted: Splits) -> dict[str, list[str]]:
     test = frames_of("test", (), set())
     val = frames_of("val", (), taken)
     train = frames_of("train", dataset.frames(), {*val, *test})
+    if "train" not in stated:
+        _report_overlap(
+            own.get("train", ()), {name: own.get(name, ()) for name in ("val", "test") if name not in stated}
+        )
     if shared := set(train) & set(val):
         log.warning(f"{len(shared)} frames both train and validate, so the scores will flatter the model.")
     if train and not val:
         train, val = hold_out(dataset, train)
     return {"train": train, "val": val, "test": test}
+
+
+def _report_overlap(train: Sequence[str], others: Mapping[str, Sequence[str]]) -> None:
+    """Among the dataset's own lists, a frame that is also in another split does not train."""
+    shared = {name: both for name, frames in others.items() if (both := set(train) & set(frames))}
+    if not shared:
+        return
+    lost, lists = set[str]().union(*shared.values()), " or ".join(shared)
+    if lost == set(train):
+        raise UserError(
+            f"Every frame in the dataset's train list is also in its {lists} list, so none is left to train on.\n"
+            "Give the lists in ImageSets different frames, or choose them with data.splits.train and data.splits.val."
+        )
+    log.warning(
+        f"{len(lost):,} of the {len(train):,} frames in the dataset's train list are also in its {lists} list, such as "
+        f"{min(lost)}. They are left out of training."
+    )
 
 
 def hold_out(dataset: Dataset, frames: list[str]) -> tuple[list[str], list[str]]:

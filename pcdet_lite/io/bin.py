@@ -19,11 +19,7 @@ _ABSURD = 1e12  # no coordinate is this large, but other bytes read as float32 o
 def read_bin(path: Path, columns: Sequence[str] | None) -> PointCloud:
     default = (*AXES, "intensity", "ring") if path.name.lower().endswith(".pcd.bin") else (*AXES, "intensity")
     names = default if columns is None else columns
-    with open_file(path) as file:
-        size = bytes_left(file)
-        sample = np.fromfile(file, np.float32, min(size // 4, _SAMPLE_VALUES))
-    sample = np.where(np.isfinite(sample), sample, 0).astype(np.float64)
-    rival = _better_count(sample, len(names), [count for count in _RIVAL_COUNTS if size % (4 * count) == 0])
+    size, sample, rival = _inspect(path, len(names))
 
     if _is_garbage(sample, rival or len(names)):
         raise UserError(
@@ -31,11 +27,7 @@ def read_bin(path: Path, columns: Sequence[str] | None) -> PointCloud:
             "Save the points as float32, or as .npy, which records its type."
         )
     if rival:
-        example = [*AXES, "intensity", *["_"] * rival][:rival]
-        problem = (
-            f"its values fit {rival} columns better than the {len(names)} of [{', '.join(names)}]. "
-            f"Name them all, as in data.columns=[{','.join(example)}], where _ passes over a column."
-        )
+        problem = _misfit(rival, names)
         if columns is None or size % (4 * len(names)):
             raise UserError(f"{path}: {problem}")
         warn_once(path, "columns", problem)  # the user's word stands, or a false alarm would leave no way out
@@ -45,6 +37,29 @@ def read_bin(path: Path, columns: Sequence[str] | None) -> PointCloud:
         if size % (4 * len(names)):
             raise UserError(f"{error} If it has other columns, name them in data.columns.") from None
         raise
+
+
+def refuse_misfit(path: Path, saved: Sequence[str]) -> None:
+    """A checkpoint's columns were stated for other files, so they are not the user's word on this one."""
+    if rival := _inspect(path, len(saved))[2]:
+        raise UserError(f"{path} was read with the columns that came from the checkpoint, but {_misfit(rival, saved)}")
+
+
+def _inspect(path: Path, count: int) -> tuple[int, np.ndarray, int | None]:
+    """The file's size, its first values, and the column count that fits them better, if one does."""
+    with open_file(path) as file:
+        size = bytes_left(file)
+        sample = np.fromfile(file, np.float32, min(size // 4, _SAMPLE_VALUES))
+    sample = np.where(np.isfinite(sample), sample, 0).astype(np.float64)
+    return size, sample, _better_count(sample, count, [rival for rival in _RIVAL_COUNTS if size % (4 * rival) == 0])
+
+
+def _misfit(rival: int, names: Sequence[str]) -> str:
+    example = [*AXES, "intensity", *["_"] * rival][:rival]
+    return (
+        f"its values fit {rival} columns better than the {len(names)} of [{', '.join(names)}]. "
+        f"Name them all, as in data.columns=[{','.join(example)}], where _ passes over a column."
+    )
 
 
 def _better_count(values: np.ndarray, count: int, rivals: list[int]) -> int | None:

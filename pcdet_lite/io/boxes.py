@@ -27,13 +27,16 @@ BOX_FORMATS = {
 
 
 def read_boxes(path: str | Path, convention: BoxConvention = OUR_CONVENTION) -> Boxes:
-    """Read text lines, or the JSON of labelCloud or SUSTechPOINTS. An empty file is a frame with no object."""
+    """Read text lines, or the JSON of labelCloud or SUSTechPOINTS. An empty file is a frame with no object.
+
+    The JSON formats define their own convention, but for the unit of labelCloud's angles.
+    """
     path = Path(path)
     if path.suffix.lower() != ".json":
         return read_box_text(path, convention)
     match content := read_json(path):
         case list():
-            return parse_sustechpoints(path, content, convention)
+            return parse_sustechpoints(path, content)
         case {"objects": _} if "figures" not in content:
             return parse_labelcloud(path, content, convention)
         case {"items": _}:

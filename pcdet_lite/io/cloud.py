@@ -33,7 +33,6 @@ class PointCloud:
 
     xyz: np.ndarray  # [N, 3] float64 where the file holds more than float32 can, else float32
     features: dict[str, np.ndarray]  # each [N], with the file's own values and number type
-    metres_per_unit: tuple[float, float, float] = (1.0, 1.0, 1.0)  # of x, y and z, which stay in the file's units
 
     def __len__(self) -> int:
         return len(self.xyz)

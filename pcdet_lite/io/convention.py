@@ -46,6 +46,13 @@ class BoxConvention:
             geometry[:, 6] *= -1
         return replace(boxes, geometry=geometry)
 
+    def departures(self) -> list[str]:
+        """The overrides that make `apply` change a box."""
+        ours = {"box_origin": "center", "yaw_unit": "radians", "swap_sides": False, "yaw_clockwise": False}
+        return [
+            f"data.{key}={str(value).lower()}" for key, value in vars(self).items() if value not in (ours[key], "auto")
+        ]
+
     def rivals(self) -> dict[str, BoxConvention]:
         """The 15 conventions that differ from this one, fewest changes first, by the overrides that select each."""
         others: dict[str, Any] = {

@@ -1,14 +1,12 @@
 """What the labelling programs share: cuboids that may lean, which become upright boxes."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, NamedTuple
 
 import numpy as np
 from pydantic import BaseModel, Field, StringConstraints
 
-from pcdet_lite.io.convention import BoxConvention
 from pcdet_lite.io.notices import warn_once
 from pcdet_lite.io.text import composed
 from pcdet_lite.structures import Boxes
@@ -49,7 +47,7 @@ def euler_matrix(angles: Sequence[float], order: str) -> np.ndarray:
     return first @ second @ third
 
 
-def stand_upright(path: Path, cuboids: Sequence[Cuboid], convention: BoxConvention) -> Boxes:
+def stand_upright(path: Path, cuboids: Sequence[Cuboid]) -> Boxes:
     """Keep each centre, size and heading. The axis nearest to the vertical gives the height."""
     rows, tilt = [], 0.0
     for _, center, size, rotation in cuboids:
@@ -65,4 +63,4 @@ def stand_upright(path: Path, cuboids: Sequence[Cuboid], convention: BoxConventi
             f"its boxes are tilted by up to {np.degrees(tilt):.1f}°. Boxes turn only about z here, so all tilted boxes "
             "in this folder are flattened: they keep their centre, size and heading.",
         )
-    return replace(convention, yaw_unit="radians").apply(Boxes.of(rows, [composed(cuboid.name) for cuboid in cuboids]))
+    return Boxes.of(rows, [composed(cuboid.name) for cuboid in cuboids])

@@ -5,7 +5,6 @@ from typing import Any
 
 from pydantic import BaseModel, TypeAdapter
 
-from pcdet_lite.io.convention import OUR_CONVENTION, BoxConvention
 from pcdet_lite.io.cuboids import Cuboid, Name, Number, Size, euler_matrix, stand_upright
 from pcdet_lite.io.json_file import read_json, validate
 from pcdet_lite.io.limits import check_box_count
@@ -45,7 +44,11 @@ class _Cuboid(BaseModel):
 _FILE, _CUBOID = TypeAdapter(_File), TypeAdapter(_Cuboid)
 
 
-def read_datumaro(path: str | Path, convention: BoxConvention = OUR_CONVENTION) -> dict[str, Boxes]:
+def is_datumaro(path: Path) -> bool:
+    return isinstance(content := read_json(path), dict) and "items" in content
+
+
+def read_datumaro(path: str | Path) -> dict[str, Boxes]:
     """The boxes of each frame, by its id: the path of its scan below `point_clouds/SUBSET/`, without the suffix."""
     path = Path(path)
     export = validate(path, _FILE, read_json(path))
@@ -65,5 +68,5 @@ def read_datumaro(path: str | Path, convention: BoxConvention = OUR_CONVENTION) 
                 raise UserError(f"{where}: label_id is {box.label_id}, but {len(names)} labels exist. Export it again.")
             if not box.attributes.get("outside"):  # the frame in which a track has ended
                 cuboids.append(Cuboid(names[box.label_id], box.position, box.scale, euler_matrix(box.rotation, "xyz")))
-        frames[item.id] = stand_upright(path, cuboids, convention)
+        frames[item.id] = stand_upright(path, cuboids)
     return frames

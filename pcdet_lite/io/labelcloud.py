@@ -1,6 +1,7 @@
 """labelCloud: a JSON file per cloud, with centroids or vertices, and `_classes.json` beside them."""
 
 import colorsys
+from collections.abc import Iterator
 from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
@@ -64,7 +65,7 @@ def read_settings(folder: Path) -> Settings:
 
 def parse_labelcloud(path: Path, content: object, convention: BoxConvention) -> Boxes:
     objects = _objects(path, content)
-    unit = _find_unit(path, _angles(objects)) if convention.yaw_unit == "auto" else convention.yaw_unit
+    unit = _find_unit(path, _angles(objects), convention.yaw_unit)
     cuboids = []
     for index, item in enumerate(objects):
         if isinstance(item, _ByCentroid):
@@ -78,7 +79,7 @@ def parse_labelcloud(path: Path, content: object, convention: BoxConvention) -> 
             if not (np.isfinite(lengths) & (lengths > 0)).all():
                 raise UserError(f"{path}, objects[{index}]: its vertices enclose no volume. Correct or delete it.")
             cuboids.append(Cuboid(item.name, corners.mean(axis=0).tolist(), lengths.tolist(), edges.T / lengths))
-    return stand_upright(path, cuboids, convention)
+    return stand_upright(path, cuboids)
 
 
 def _objects(path: Path, content: object) -> list[_ByCentroid | _ByVertices]:
@@ -98,12 +99,17 @@ def _evident_unit(angles: np.ndarray) -> str | None:
     return "radians" if (angles < 0).any() else None
 
 
-def _find_unit(path: Path, angles: np.ndarray) -> str:
+def _find_unit(path: Path, angles: np.ndarray, yaw_unit: str) -> str:
+    """The values outrank `_classes.json`, which outranks the key: one dataset may hold folders of either unit."""
     evident = _evident_unit(angles)
     if evident == "degrees" or not angles.any():
         return "degrees"
+    if evident and yaw_unit != "degrees":  # another program may write negative degrees
+        return evident
     folder = path.parent
-    unit = _UNITS.get(read_settings(folder).format or "") or evident or _folder_unit(folder, folder.stat().st_mtime_ns)
+    unit = _recorded_unit(folder) or (
+        _folder_unit(folder, folder.stat().st_mtime_ns) if yaw_unit == "auto" else yaw_unit
+    )
     if unit is None:
         raise UserError(
             f"The angles in {path} may be degrees or radians, and no {CLASSES_FILE} beside it says which. "
@@ -112,19 +118,37 @@ def _find_unit(path: Path, angles: np.ndarray) -> str:
     return unit
 
 
+def _recorded_unit(folder: Path) -> str | None:
+    return _UNITS.get(read_settings(folder).format or "")
+
+
 @lru_cache(maxsize=64)
 def _folder_unit(folder: Path, _changed: int) -> str | None:
+    return next(filter(None, map(_evident_unit, _folder_angles(folder))), None)
+
+
+def _folder_angles(folder: Path) -> Iterator[np.ndarray]:
     for path in sorted(folder.glob("*.[jJ][sS][oO][nN]")):
         with suppress(UserError):  # a bad file is reported when its own turn comes
-            if unit := _evident_unit(_angles(_objects(path, read_json(path)))):
-                return unit
-    return None
+            yield _angles(_objects(path, read_json(path)))
+
+
+def _unit_to_write(folder: Path) -> str:
+    """New files, and a new `_classes.json`, must not change how those already there are read."""
+    if unit := _recorded_unit(folder) or next(filter(None, map(_evident_unit, _folder_angles(folder))), None):
+        return unit
+    if not (folder / CLASSES_FILE).exists() and any(angles.any() for angles in _folder_angles(folder)):
+        raise UserError(
+            f"The labels in {folder} may be in degrees or radians, and new files would decide how they are read.\n"
+            f"Copy labelCloud's {CLASSES_FILE} there, or choose another output."
+        )
+    return "degrees"
 
 
 def write_labelcloud(path: str | Path, found: Detections) -> None:
     """Write `centroid_abs`, or `centroid_rel` where the folder uses that. A missing `_classes.json` is added."""
     path = Path(path)
-    in_radians = read_settings(path.parent).format == "centroid_rel"
+    in_radians = _unit_to_write(path.parent) == "radians"
     yaws = wrap_angle(found.boxes[:, 6]) if in_radians else np.degrees(found.boxes[:, 6]) % 360
     objects = [
         {
@@ -138,7 +162,8 @@ def write_labelcloud(path: str | Path, found: Detections) -> None:
     write_json(path, {"objects": objects})
     if not (path.parent / CLASSES_FILE).exists():
         classes = [{"name": name, "id": i, "color": _color(i)} for i, name in enumerate(found.classes)]
-        settings = {"classes": classes, "default": 0, "type": "object_detection", "format": "centroid_abs"}
+        name = "centroid_rel" if in_radians else "centroid_abs"
+        settings = {"classes": classes, "default": 0, "type": "object_detection", "format": name}
         write_json(path.parent / CLASSES_FILE, settings)
 
 

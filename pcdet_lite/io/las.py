@@ -36,8 +36,8 @@ def read_las(path: Path) -> PointCloud:
             reader = laspy.LasReader(file, closefd=False, laz_backend=laspy.LazBackend.Lazrs)
             check_claim(path, reader.header.point_count, _room(file, reader.header, size))
             file.seek(reader.header.offset_to_point_data)
-            units = _units(path, reader.header)
-            return PointCloud(*_read_points(path, reader), units)
+            _check_units(path, reader.header)
+            return PointCloud(*_read_points(path, reader))
         except (laspy.LaspyException, lazrs.LazrsError, struct.error, ValueError, IndexError, OverflowError) as error:
             raise UserError(f"{path} is cut short, damaged or not LAS ({error}). Copy or export it again.") from None
 
@@ -122,8 +122,8 @@ def _check_layers(file: BinaryIO, header: laspy.LasHeader, chunks: int, end: int
             raise ValueError("a chunk announces more bytes than the file holds")
 
 
-def _units(path: Path, header: laspy.LasHeader) -> tuple[float, float, float]:
-    """Metres per unit of x, y and z, from the coordinate system. A file that states none is taken as metres."""
+def _check_units(path: Path, header: laspy.LasHeader) -> None:
+    """Report a coordinate system that is not in metres. A file that states none is taken as metres."""
     records = [*header.vlrs, *(header.evlrs or [])]
     keys = {key.id: key.value_offset for r in records if isinstance(r, GeoKeyDirectoryVlr) for key in r.geo_keys}
     wkt = next((r.string for r in records if isinstance(r, WktCoordinateSystemVlr)), "")
@@ -142,7 +142,6 @@ def _units(path: Path, header: laspy.LasHeader) -> tuple[float, float, float]:
             f"it is not in metres: a unit is {horizontal:.4f} m in x and y, and {vertical:.4f} m in z. "
             "Its coordinates are kept as they are, so give its labels in the same units.",
         )
-    return horizontal, horizontal, vertical
 
 
 def _last_unit(wkt: str) -> float | None:

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from pcdet_lite.io.boxes import BOX_SUFFIXES
 from pcdet_lite.io.labelcloud import CLASSES_FILE
+from pcdet_lite.io.notices import warn_once
 from pcdet_lite.io.npy import map_array
 from pcdet_lite.io.point_labels import POINT_LABEL_SUFFIXES
 from pcdet_lite.io.points import POINT_SUFFIXES
@@ -55,6 +56,8 @@ class Layout:
                 _put(layout.boxes if _is_boxes(path) else layout.point_labels, frame, path, "label files")
             else:
                 layout.unpaired.append(path)
+        _warn_of_mixed_folders(layout.boxes)
+        _warn_of_mixed_folders(layout.point_labels)
         return layout
 
     def find(self, entry: str) -> str | None:
@@ -79,6 +82,8 @@ def sort_files(root: Path, without: Path | None = None) -> tuple[list[Path], lis
     scans, labels, tables = [], [], defaultdict(list)
     for path in _walk(root, without):
         suffix = path.suffix.lower()
+        if suffix in (*POINT_SUFFIXES, *LABEL_SUFFIXES) and path.is_symlink() and not path.exists():
+            raise UserError(f"{path} is a link to {path.readlink()}, which is not there. Mend the link, or delete it.")
         if _is_label(path, path.relative_to(root).parts[:-1]):
             labels.append(path)
         elif suffix in BOX_SUFFIXES:
@@ -96,6 +101,18 @@ def sort_files(root: Path, without: Path | None = None) -> tuple[list[Path], lis
             scans.append(paths.pop())
         labels += paths
     return sorted(scans), sorted(labels)
+
+
+def _warn_of_mixed_folders(labels: dict[str, Path]) -> None:
+    """A folder of predictions may be named like one of labels, as `pred_boxes` is."""
+    folders: dict[str, Path] = {}
+    for frame, path in labels.items():
+        if (first := folders.setdefault(frame.rpartition("/")[0], path.parent)) != path.parent:
+            warn_once(
+                path,
+                "mixed folders",
+                f"labels are read both from this folder and from {first}. If one holds predictions, move it away.",
+            )
 
 
 def _walk(root: Path, without: Path | None) -> Iterator[Path]:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from pcdet_lite.io.bin import read_bin
+from pcdet_lite.io.bin import read_bin, refuse_misfit
 from pcdet_lite.io.cloud import AXES, MAP_COORDINATE, PointCloud, canonical_names
 from pcdet_lite.io.notices import warn_once
 from pcdet_lite.io.npy import read_npy
@@ -46,6 +46,14 @@ def read_points(path: str | Path, *, columns: Sequence[str] | None = None) -> Po
         cloud = _NAMED[suffix](path) if suffix in _NAMED else _MAYBE_UNNAMED[suffix](path, columns)
         _warn_of_rounding(path, cloud.xyz)
     return cloud
+
+
+def read_as_trained(path: str | Path, saved: Sequence[str] | None) -> PointCloud:
+    """`read_points` with a checkpoint's columns. A `.bin` that they do not fit is refused."""
+    if saved is not None and Path(path).suffix.lower() == ".bin":
+        with np.errstate(invalid="ignore", over="ignore"):
+            refuse_misfit(Path(path), saved)
+    return read_points(path, columns=saved)
 
 
 def _warn_of_rounding(path: Path, xyz: np.ndarray) -> None:

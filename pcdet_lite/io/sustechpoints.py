@@ -4,7 +4,6 @@ from pathlib import Path
 
 from pydantic import BaseModel, TypeAdapter
 
-from pcdet_lite.io.convention import BoxConvention
 from pcdet_lite.io.cuboids import Cuboid, Name, Size, Vector, euler_matrix, stand_upright
 from pcdet_lite.io.json_file import validate, write_json
 from pcdet_lite.io.limits import check_box_count
@@ -31,13 +30,13 @@ class _Object(BaseModel):
 _FILE = TypeAdapter(list[_Object])
 
 
-def parse_sustechpoints(path: Path, content: list[object], convention: BoxConvention) -> Boxes:
+def parse_sustechpoints(path: Path, content: list[object]) -> Boxes:
     check_box_count(path, len(content))
     cuboids = [
         Cuboid(item.obj_type, item.psr.position.xyz, item.psr.scale.xyz, euler_matrix(item.psr.rotation.xyz, "xyz"))
         for item in validate(path, _FILE, content)
     ]
-    return stand_upright(path, cuboids, convention)
+    return stand_upright(path, cuboids)
 
 
 def write_sustechpoints(path: str | Path, found: Detections) -> None:

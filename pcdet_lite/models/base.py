@@ -16,8 +16,8 @@ from lightning import LightningModule
 from lightning.pytorch.callbacks import Timer
 from torch import Tensor
 
-from pcdet_lite import io
 from pcdet_lite.inputs.traits import differences
+from pcdet_lite.io.points import read_as_trained
 from pcdet_lite.models.optimization import Optimization
 from pcdet_lite.models.record import CHECKPOINT_KEY, FORMAT_VERSION, plain, public_name
 from pcdet_lite.structures import Batch, Choice, DataSpec, DataStats, InputSpec, Scene, Task, UserError
@@ -77,7 +77,7 @@ class Model(LightningModule, ABC):
         if isinstance(points, Scene):
             return points
         if isinstance(points, str | os.PathLike):
-            cloud = io.read_points(os.fspath(points), columns=self.columns)
+            cloud = read_as_trained(os.fspath(points), self.columns)
             return Scene(os.fspath(points), cloud.xyz, cloud.features)
         rows = points.detach().cpu().numpy() if isinstance(points, Tensor) else np.asarray(points)
         columns = ("x", "y", "z", *self.data.features)

@@ -44,6 +44,8 @@ def _prepare_override(override: str, sweep: bool) -> str:
     if override.startswith("~"):
         return override
     (typed_key, _, value), key = override.partition("="), key_of(override)
+    if key in PATH_KEYS and value in ("", "''", '""'):
+        raise ValueError(f"{key} is empty. Is a shell variable not set? For the current folder, write {key}=.")
     if key in PATH_KEYS and "${" in value:
         raise ValueError(f"{key} holds '${{', which Hydra would read as a reference. Use a path without it.")
     if key in NAME_MAP_KEYS and value.startswith("{") and not value.isascii():

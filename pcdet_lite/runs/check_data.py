@@ -19,6 +19,7 @@ from pcdet_lite.runs.checkpoint import import_plugins
 from pcdet_lite.runs.command import Request
 from pcdet_lite.runs.console import print_report
 from pcdet_lite.runs.data_tables import content_tables, filter_table
+from pcdet_lite.runs.faults import explained
 from pcdet_lite.runs.folder import RunFolder
 from pcdet_lite.structures import InputSpec
 from pcdet_lite.viz.boxes import draw_boxes
@@ -29,6 +30,7 @@ log = logging.getLogger(__name__)
 PICTURES = 4
 
 
+@explained()
 def check_data(request: Request) -> None:
     """Raises UserError for what would stop a training."""
     config = request.config

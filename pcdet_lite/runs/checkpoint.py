@@ -30,6 +30,7 @@ class Checkpoint:
     config: Config  # of the run that wrote it; empty from a user's own Trainer
     weights: dict[str, torch.Tensor]
     step: int
+    epochs: int  # that it has finished
 
     def model(self, tile: bool | None = None) -> Model:
         model = build(self.model_settings, "model", data=self.spec)
@@ -74,7 +75,8 @@ def read_checkpoint(path: str | os.PathLike, plugins: Sequence[str] = ()) -> Che
             )
     spec = checked(DataSpec, record["data_spec"], "data_spec")
     step = content.get("global_step", 0)
-    return Checkpoint(path, record["model"], spec, record.get("config", {}), content["state_dict"], step)
+    epochs = get_key(content, "loops.fit_loop.epoch_progress.current.processed") or 0
+    return Checkpoint(path, record["model"], spec, record.get("config", {}), content["state_dict"], step, epochs)
 
 
 def import_plugins(plugins: Sequence[str] | str | None) -> list[str]:

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from pcdet_lite.data.conventions import ConventionTest
+from pcdet_lite.data.conventions import ConventionEvidence
 from pcdet_lite.data.datamodule import DataModule
 from pcdet_lite.data.detection import DetectionDataModule
 from pcdet_lite.data.survey import Survey
@@ -26,7 +26,7 @@ def content_tables(data: DataModule) -> list[Table]:
         [*_frames(name, part, part.has_boxes), int(part.has_boxes.sum()) - len(np.unique(part.box_frames))]
         for name, part in (("train", train), ("val", val))
     ]
-    test = data.convention_test
+    test = data.convention_evidence
     conventions = [_conventions(test)] if test is not None and len(test.shares) else []
     return [Table("Frames", columns, rows), _columns(train), _box_classes(train, val), *conventions]
 
@@ -86,7 +86,7 @@ def _point_classes(data: DataModule, train: Survey, val: Survey) -> Table:
     return Table("Labelled points", ["Class", "Train", "Val"], list(counts))
 
 
-def _conventions(test: ConventionTest) -> Table:
+def _conventions(test: ConventionEvidence) -> Table:
     better = test.better_reading()
     rows: list[Row] = [
         [overrides or "as set", 100 * float(test.shares[:, reading].mean())]

@@ -16,16 +16,16 @@ SMALLER = (
 
 
 @contextmanager
-def explained() -> Iterator[None]:
+def explained(to_save_memory: str = SMALLER) -> Iterator[None]:
     try:
         yield
     except (RuntimeError, MemoryError, OSError) as error:
-        if message := _explain(error):
+        if message := _explain(error, to_save_memory):
             raise UserError(message) from error
         raise
 
 
-def _explain(error: Exception) -> str | None:
+def _explain(error: Exception, to_save_memory: str) -> str | None:
     text = str(error)
     if re.search("Bus error|unable to allocate shared memory|unable to write to file </torch", text):
         return "Shared memory is full. Lower data.num_workers or data.batch_size, or enlarge /dev/shm (--shm-size)."
@@ -36,7 +36,7 @@ def _explain(error: Exception) -> str | None:
         )
     if isinstance(error, MemoryError | torch.OutOfMemoryError) or re.search("out of memory|can't allocate mem", text):
         wanted = re.search(r"(?i)allocate ([\d.]+ (?:bytes|[KMGT]iB))", text)
-        return f"Out of memory{f', asking for {wanted[1]}' if wanted else ''}.\n{SMALLER}"
+        return f"Out of memory{f', asking for {wanted[1]}' if wanted else ''}.\n{to_save_memory}"
     if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
         return f"Cannot write {error.filename or 'to the run folder'}: {error.strerror}. Free some space."
     return None

@@ -16,6 +16,8 @@ from pcdet_lite.structures import UserError
 
 RUN_FILES = ("config.yaml", "metrics.json", "metrics.csv", "checkpoints", "pictures", "submission")
 SWEEP_FILES = ("multirun.yaml", "sweep.csv", "*/job.json")
+TRAINING_KEYS = {"checkpoint_every", "overfit_frames", "resume", "run_dir", "trainer"}
+NOTHING_TO_RESUME = "resume=auto has nothing to continue, so a new run starts. Add run_dir=DIR, the same each time."
 LOCK_WAIT = 3.0  # seconds; the loader workers of a killed run hold its lock a moment longer
 
 
@@ -25,10 +27,13 @@ class RunFolder:
 
     @classmethod
     @contextmanager
-    def claim(cls, path: str | Path, chosen: bool, reuse: bool = False) -> Iterator["RunFolder"]:
+    def claim(
+        cls, path: str | Path, chosen: bool, reuse: bool = False, resumable: bool = False
+    ) -> Iterator["RunFolder"]:
         """A folder that nothing else uses meanwhile and, unless `reuse`, that holds no run.
 
         One that the user chose is refused otherwise. A default name gets a number.
+        `resumable` says that resume=auto would continue what it holds.
         """
         for number in itertools.count(1):
             folder = cls(Path(path if number == 1 else f"{path}_{number}").expanduser().absolute())
@@ -46,7 +51,7 @@ class RunFolder:
                         return
                     problem = (
                         f"already holds a run ({found[0]}), and it would be overwritten.\n"
-                        "Choose another run_dir, or continue a training with resume=auto."
+                        f"Choose another run_dir{', or continue it with resume=auto' if resumable else ''}."
                     )
             if chosen:
                 raise UserError(f"{folder.path} {problem}")
@@ -62,6 +67,18 @@ class RunFolder:
     @property
     def submission(self) -> Path:
         return self.path / "submission"
+
+    def is_foreign(self) -> bool:
+        """Whether it holds a sweep, or a config.yaml that no training of ours wrote."""
+        if any(file for name in SWEEP_FILES for file in self.path.glob(name)):
+            return True
+        try:
+            config = yaml.safe_load((self.path / "config.yaml").read_bytes())
+        except (FileNotFoundError, NotADirectoryError):
+            return False
+        except (OSError, yaml.YAMLError):
+            return True
+        return not (isinstance(config, dict) and config.keys() >= TRAINING_KEYS)
 
     def start(self, config: Config) -> None:
         """Save the config. Only a run that has finished has a metrics.json."""

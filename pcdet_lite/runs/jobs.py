@@ -34,9 +34,10 @@ class Job:
         return cls(**json.loads((folder / "job.json").read_text(encoding="utf-8")))
 
     def write(self, folder: Path) -> None:
+        from pcdet_lite.io.json_file import write_json  # it loads torch, which --help must not wait for
+
         if os.environ.get("SLURM_PROCID", "0") == "0":
-            (folder / ".job.json").write_text(json.dumps(asdict(self), indent=2), encoding="utf-8")
-            (folder / ".job.json").replace(folder / "job.json")
+            write_json(folder / "job.json", asdict(self))
 
 
 def run_job(config: Config, overrides: Sequence[str], flags: Sequence[str]) -> float | None:

@@ -13,14 +13,17 @@ from tqdm import tqdm
 from pcdet_lite import io
 from pcdet_lite.inputs.recentre import recentre
 from pcdet_lite.io.boxes import BOX_FORMATS
+from pcdet_lite.io.convention import OUR_CONVENTION, BoxConvention
 from pcdet_lite.io.layout import sort_files
 from pcdet_lite.io.point_labels import write_point_labels
+from pcdet_lite.io.points import read_as_trained
 from pcdet_lite.models import Detector, Segmenter
 from pcdet_lite.models.base import Model
 from pcdet_lite.runs.build import checked, refuse_unknown
 from pcdet_lite.runs.checkpoint import read_checkpoint
 from pcdet_lite.runs.command import Request
 from pcdet_lite.runs.config import Config
+from pcdet_lite.runs.faults import explained
 from pcdet_lite.structures import Scene, UserError
 from pcdet_lite.structures.geometry import in_range
 
@@ -29,19 +32,22 @@ log = logging.getLogger(__name__)
 Writer = Callable[[Path, Scene], Counter[str]]  # predicts on a scene, writes the file, and counts what is in it
 
 
+@explained("Cut the scan into smaller files or, on a GPU, set device=cpu.")
 def predict(request: Request) -> None:
     config = request.config
     refuse_unknown(config["data"], ["columns"], "data")
     checkpoint = read_checkpoint(config["ckpt"], config["plugins"])
     model = checkpoint.model(config["tile"]).to(_device(config["device"]))
     suffix, predict_into = _box_writer(model, config) if isinstance(model, Detector) else _label_writer(model, config)
-    columns = config["data"]["columns"] or model.columns
+    if suffix == ".txt":
+        _warn_of_convention(checkpoint.config.get("data", {}))
+    columns = config["data"]["columns"]
     source, output = Path(config["input"]).expanduser(), Path(config["output"]).expanduser()
     targets = plan_outputs(source, output, suffix, checked(bool, config["overwrite"], "overwrite"))
 
     counts, points, outside = Counter[str](), 0, 0
     for path, target in tqdm(targets.items(), desc="Predicting", unit="file", delay=1, leave=False):
-        cloud = io.read_points(path, columns=columns)
+        cloud = io.read_points(path, columns=columns) if columns else read_as_trained(path, model.columns)
         scene = Scene(str(path), cloud.xyz, cloud.features)
         if isinstance(model, Detector) and not model.tile:
             seen = in_range(recentre(Scene("", scene.xyz), model.data.recentre).xyz, model.data.view)
@@ -70,6 +76,15 @@ def _box_writer(model: Detector, config: Config) -> tuple[str, Writer]:
         return Counter(found.names)
 
     return BOX_FORMATS[name].suffix, write
+
+
+def _warn_of_convention(data: Config) -> None:
+    trained = BoxConvention(**{key: data[key] for key in vars(OUR_CONVENTION) if key in data})
+    if keys := trained.departures():
+        log.warning(
+            f"The model's labels were read with {' '.join(keys)}, but its results do not follow that, and would be "
+            "misread among those labels. To add them there, use format=labelcloud or format=sustechpoints."
+        )
 
 
 def _label_writer(model: Model, config: Config) -> tuple[str, Writer]:

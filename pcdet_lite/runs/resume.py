@@ -9,7 +9,7 @@ from pcdet_lite.models.optimization import Optimization
 from pcdet_lite.runs.checkpoint import Checkpoint, read_checkpoint
 from pcdet_lite.runs.command import Request
 from pcdet_lite.runs.config import Config, flatten, get_key, with_keys
-from pcdet_lite.runs.folder import RunFolder
+from pcdet_lite.runs.folder import NOTHING_TO_RESUME, RunFolder
 from pcdet_lite.runs.hardware import HARDWARE_KEYS
 from pcdet_lite.structures import UserError
 
@@ -70,10 +70,13 @@ def claim_folder(config: Config, resumed: Checkpoint | None, chosen: bool) -> Ab
     if resumed and resumed.path.absolute().parts[-2:] == ("checkpoints", "last.ckpt"):
         home = resumed.path.absolute().parents[1]
         if not chosen or home.resolve() == wanted.resolve():
-            return RunFolder.claim(home, chosen=True, reuse=True)
+            return RunFolder.claim(home, chosen=True, reuse=not RunFolder(home).is_foreign())
+    auto, ours = config["resume"] == "auto", not RunFolder(wanted).is_foreign()
+    if auto and not chosen:
+        log.warning(NOTHING_TO_RESUME)
     # Killed before its first checkpoint, it starts again.
     unsaved = not any((wanted / name).exists() for name in ("metrics.json", "checkpoints/best.ckpt"))
-    return RunFolder.claim(wanted, chosen, reuse=chosen and unsaved and config["resume"] == "auto")
+    return RunFolder.claim(wanted, chosen, reuse=chosen and unsaved and auto and ours, resumable=ours and not auto)
 
 
 def announce(checkpoint: Checkpoint, config: Config) -> None:

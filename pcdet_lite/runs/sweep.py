@@ -15,7 +15,7 @@ from omegaconf import DictConfig, read_write
 from pcdet_lite.metrics.report import Report, Table
 from pcdet_lite.runs.arguments import key_of
 from pcdet_lite.runs.console import print_report
-from pcdet_lite.runs.folder import RunFolder
+from pcdet_lite.runs.folder import NOTHING_TO_RESUME, RunFolder
 from pcdet_lite.runs.jobs import Job
 from pcdet_lite.runs.lifeline import STOPPED
 from pcdet_lite.runs.monitor import lower_is_better
@@ -33,7 +33,10 @@ def sweeping(config: DictConfig) -> Iterator[None]:
     if "," in typed.get("run_dir", ""):
         raise UserError("Under -m, run_dir is the one folder that holds the jobs, and it cannot hold a comma.")
     chosen = "run_dir" in typed or str(config.hydra.sweep.dir) != str(config.run_dir)
-    with RunFolder.claim(config.hydra.sweep.dir, chosen, reuse=chosen and config.resume == "auto") as folder:
+    auto = config.resume == "auto"
+    if auto and not chosen:
+        log.warning(NOTHING_TO_RESUME)
+    with RunFolder.claim(config.hydra.sweep.dir, chosen, reuse=chosen and auto, resumable=True) as folder:
         with read_write(config.hydra):
             config.hydra.sweep.dir = str(folder.path)
             # Each job's config is composed anew, from the overrides.

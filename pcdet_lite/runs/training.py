@@ -26,6 +26,7 @@ from pcdet_lite.runs.monitor import Monitor
 from pcdet_lite.runs.position import ExactPosition
 from pcdet_lite.runs.ranks import joined, shared_folder
 from pcdet_lite.runs.resume import announce, checkpoint_to_resume, claim_folder, resumed_config
+from pcdet_lite.runs.run_length import check_batch_counts, check_length
 from pcdet_lite.runs.saving import Saving
 from pcdet_lite.runs.scoring import Scoring
 from pcdet_lite.runs.throughput import Throughput
@@ -59,7 +60,9 @@ def _fit(config: Config, folder: RunFolder, resumed: Checkpoint | None, logs: Lo
     scoring = Scoring(build(config["data"].get("benchmark"), "data.benchmark"), folder.pictures)
     saving = Saving(folder.checkpoints, config, scoring, _monitor(config, scoring), every)
     trainer = make_trainer(config["trainer"], folder.path, [ExactPosition(seed), Throughput(), scoring, logs, saving])
+    check_length(trainer, resumed)
     datamodule, model = _assemble(config, seed, resumed, trainer)
+    check_batch_counts(trainer, datamodule, model.input_spec)
     if isinstance(datamodule, DetectionDataModule) and datamodule.chips is not None:
         trainer.callbacks.insert(0, Mining(datamodule))  # type: ignore[attr-defined]
 

@@ -191,6 +191,36 @@ def test_written_boxes_read_back_in_map_coordinates(tmp_path, name, rows):
     assert_allclose(boxes.geometry, found.boxes, atol=1e-6, rtol=0)
 
 
+@pytest.mark.parametrize(("angle", "name"), [(-1.5, "centroid_rel"), (200, "centroid_abs")])
+def test_written_labelcloud_boxes_do_not_change_how_their_neighbours_are_read(tmp_path, angle, name):
+    paths = [save(tmp_path / f"{yaw}.json", labelcloud((0, 0, yaw))) for yaw in (angle, 0.5)]
+    before = [read_boxes(path).geometry for path in paths]
+    BOX_FORMATS["labelcloud"].write(tmp_path / "new.json", detections())
+    assert json.loads((tmp_path / "_classes.json").read_text())["format"] == name
+    assert_allclose([read_boxes(path).geometry for path in paths], before)
+    assert_allclose(read_boxes(tmp_path / "new.json").geometry, detections().boxes, atol=1e-6, rtol=0)
+
+
+def test_labelcloud_boxes_are_not_written_among_labels_of_an_unknown_unit(tmp_path):
+    mine = save(tmp_path / "a.json", labelcloud((0, 0, 0.5)))
+    with pytest.raises(UserError, match="degrees or radians"):
+        BOX_FORMATS["labelcloud"].write(tmp_path / "new.json", detections())
+    assert list(tmp_path.iterdir()) == [mine]
+
+
+def test_evident_radians_outrank_labelclouds_settings(tmp_path):
+    save(tmp_path / "_classes.json", {"format": "centroid_abs"})
+    assert read_boxes(save(tmp_path / "a.json", labelcloud((0, 0, -1.5)))).geometry[0, 6] == pytest.approx(-1.5)
+
+
+@pytest.mark.parametrize("name", ["labelcloud", "sustechpoints"])
+@pytest.mark.parametrize("unit", ["radians", "degrees"])
+def test_written_json_reads_back_under_any_convention(tmp_path, name, unit):
+    BOX_FORMATS[name].write(tmp_path / "a.json", detections())
+    boxes = read_boxes(tmp_path / "a.json", BoxConvention("bottom", unit, swap_sides=True, yaw_clockwise=True))
+    assert_allclose(boxes.geometry, detections().boxes, atol=1e-6, rtol=0)
+
+
 def test_written_labelcloud_boxes_follow_the_folders_settings_and_leave_them_alone(tmp_path):
     settings = save(tmp_path / "_classes.json", '{"format": "centroid_rel"}')
     BOX_FORMATS["labelcloud"].write(tmp_path / "a.json", detections()[:1])

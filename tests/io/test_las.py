@@ -39,9 +39,9 @@ def projected(unit):
 def test_units_other_than_metres_are_reported_and_kept(tmp_path, caplog, record, units):
     write_las(tmp_path / "a.las", street_scan(), records=[record])
     cloud = read_points(tmp_path / "a.las")
-    assert cloud.metres_per_unit == units
     assert cloud.xyz == pytest.approx(street_scan()[:, :3])
     assert ("not in metres" in caplog.text) == (units != (1, 1, 1))
+    assert (f"{units[0]:.4f} m in x and y, and {units[2]:.4f} m in z" in caplog.text) == (units != (1, 1, 1))
 
 
 @pytest.mark.parametrize("record", [geo_keys(model=2), WktCoordinateSystemVlr(GEOGRAPHIC)])

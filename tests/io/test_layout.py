@@ -78,3 +78,17 @@ def test_links_are_followed_but_not_in_circles(tmp_path):
     (tmp_path / "root/points").symlink_to(tmp_path / "elsewhere")
     (tmp_path / "root/again").symlink_to(tmp_path / "root")
     assert list(Layout.of(tmp_path / "root").scans) == ["a"]
+
+
+def test_labels_from_two_folders_get_a_warning(tmp_path, caplog):
+    lay_out(tmp_path, "points/a.bin", "points/b.bin", "labels/a.txt", "day 2/c.bin", "day 2/labels/c.txt")
+    assert not caplog.text
+    lay_out(tmp_path, "pred_boxes/b.txt")
+    assert "pred_boxes" in caplog.text and "predictions" in caplog.text
+
+
+@pytest.mark.parametrize("name", ["a.txt", "b.npy", "b.bin"])
+def test_a_link_to_nothing_is_named(tmp_path, name):
+    (tmp_path / name).symlink_to(tmp_path / "gone")
+    with pytest.raises(UserError, match=f"{name} is a link to .*gone"):
+        lay_out(tmp_path, "a.bin")

@@ -175,4 +175,3 @@ def test_real_ply_npy_and_las_files_match_their_libraries(real_data):
         assert_array_equal(cloud.xyz, survey.xyz)
         for ours, theirs in (("intensity", "intensity"), ("classification", "classification"), ("time", "gps_time")):
             assert_array_equal(cloud.features[ours], survey[theirs])
-        assert cloud.metres_per_unit == pytest.approx([1200 / 3937 if "wkt" in path.name else 1] * 3)

@@ -12,6 +12,8 @@ import numpy as np
 import torch
 from lightning import Callback
 
+from pcdet_lite.data import cache
+from pcdet_lite.data.cache import save_arrays
 from pcdet_lite.structures import Boxes
 from tests.scenes import InMemory, streets
 
@@ -25,6 +27,16 @@ class Streets(InMemory):
         scenes = [replace(s, point_labels=(s.features["intensity"] == 1).astype(np.int16)) for s in streets(8)]
         super().__init__(scenes, val=3)
         self.key = ""
+        if "BUILDS" in os.environ:
+            cache.save_arrays = _save_and_tell
+
+
+def _save_and_tell(folder, arrays):
+    """Name each cache that is built in the file `BUILDS`, and give the other runs time to want it too."""
+    with Path(os.environ["BUILDS"]).open("a") as file:
+        print(folder.stem, file=file)
+    time.sleep(0.5)
+    save_arrays(folder, arrays)
 
 
 class EmptyOnSecondRank:

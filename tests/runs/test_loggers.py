@@ -1,8 +1,10 @@
 import json
 import socket
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
+import psutil
 import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
@@ -91,7 +93,8 @@ def test_training_outlives_wandbs_own_process(tmp_path):
     process.wait_for(tmp_path / "paused")
     [core] = [child for child in process.children() if "wandb-core" in child.name()]
     core.kill()
-    wait_until(lambda: core.status() == "zombie")
+    with suppress(psutil.NoSuchProcess):  # its parent may have reaped it
+        wait_until(lambda: core.status() == "zombie")
     (tmp_path / "paused").unlink()
     process.wait().succeeded()
     assert (tmp_path / "metrics.json").exists()

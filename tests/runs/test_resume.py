@@ -62,7 +62,8 @@ def test_three_ranks_resume_exactly_too(tmp_path):
     """The order in which three gradients are summed shows in the last bit."""
     options = (*RESUME, "data.epoch_size=24", "trainer.max_epochs=1")
     train_ranks(tmp_path / "whole", *options, count=3).succeeded()
-    train_ranks(tmp_path / "broken", *options, count=3, HAZARDS="kill 2")
+    assert train_ranks(tmp_path / "broken", *options, count=3, HAZARDS="kill 2").status == -signal.SIGKILL
+    assert saved(tmp_path / "broken")["global_step"] == 2
     train_ranks(tmp_path / "broken", *options, count=3).succeeded()
     assert_same_run(tmp_path / "whole", tmp_path / "broken")
 

@@ -8,8 +8,9 @@ import signal
 import pytest
 import yaml
 
+from pcdet_lite.runs.folder import RunFolder
 from pcdet_lite.runs.jobs import Job
-from pcdet_lite.runs.sweep import ranking
+from pcdet_lite.runs.sweep import _publish, ranking
 from tests.runs.processes import TWO_RANKS, Process, saved, settings, train
 from tests.runs.wandb_file import wandb_runs
 
@@ -95,3 +96,10 @@ def test_errors_rank_from_the_lowest_and_failed_jobs_come_last(monitor, order):
     ranked = ranking(jobs)
     assert ranked.columns == ["job", monitor, "status", "seed"]
     assert "".join(row[0] for row in ranked.rows) == order
+
+
+def test_the_table_holds_no_spreadsheet_formula(tmp_path):
+    cells = {"=1+1": "'=1+1", "@SUM(A1)": "'@SUM(A1)", "+A1": "'+A1", "-A1": "'-A1", "-1e-3": "-1e-3", "a=b": "a=b"}
+    jobs = {str(number): Job({"name": value}, "val/mAP", 0, 1.0) for number, value in enumerate(cells)}
+    _publish(ranking(jobs), RunFolder(tmp_path))
+    assert [row["name"] for row in table(tmp_path)] == list(cells.values())

@@ -12,7 +12,7 @@ from pcdet_lite.data.datasets.folder_point_labels import PointLabelSource
 from pcdet_lite.data.derive import MEASURED_FEATURES
 from pcdet_lite.io.boxes import read_boxes
 from pcdet_lite.io.convention import BoxConvention
-from pcdet_lite.io.datumaro import read_datumaro
+from pcdet_lite.io.datumaro import is_datumaro, read_datumaro
 from pcdet_lite.io.frame_list import read_frame_list
 from pcdet_lite.io.labelcloud import CLASSES_FILE
 from pcdet_lite.io.layout import Layout
@@ -52,8 +52,12 @@ class Folder(Dataset):
                 f"{self.root} holds no scan ({', '.join(io.POINT_SUFFIXES)}).\n"
                 "Set data.root to the folder that holds your scans and labels, or its points/ and labels/."
             )
-        self._exports: dict[tuple[Path, BoxConvention], dict[str, Boxes]] = {}
-        self._box_files = self.layout.boxes or self._pair_exports()
+        self._exports: dict[Path, dict[str, Boxes]] = {}
+        self._box_files = self._pair_exports() | self.layout.boxes
+        self._text_frames = {frame for frame, path in self._box_files.items() if path.suffix.lower() != ".json"}
+        keys = [key for key in self.convention.departures() if "yaw_unit" not in key]
+        if keys and len(self._text_frames) < len(self._box_files):
+            log.warning(f"{' '.join(keys)} applies to text labels only. JSON labels are read as their format defines.")
         if label_column == "auto" and (self._box_files or self.layout.point_labels):
             label_column = None
         self._point_labels = PointLabelSource(self.layout, columns, label_column, cache_dir)
@@ -69,7 +73,8 @@ class Folder(Dataset):
     def splits(self) -> Mapping[str, Sequence[str]]:
         """From `ImageSets`, or from folders named for a split. Unless they are listed, unlabelled scans are `test`."""
         splits = {split: self._listed(names) or self._below(names) for split, names in SPLIT_NAMES.items()}
-        labelled, train = list(filter(self._is_labelled, self.frames())), splits["train"] or self.frames()
+        labelled, held = list(filter(self._is_labelled, self.frames())), {*splits["val"], *splits["test"]}
+        train = splits["train"] or [frame for frame in self.frames() if frame not in held]
         splits["train"] = list(filter(self._is_labelled, train)) or list(train)
         if unused := set(labelled).difference(*splits.values()):
             warn_once(self.root, "unused", f"{len(unused):,} labelled frame(s) are in no split, such as {min(unused)}.")
@@ -84,11 +89,17 @@ class Folder(Dataset):
         )
 
     def boxes(self, frame: str) -> Boxes | None:
-        return self._read_boxes(frame, self.convention)
+        if frame in self.layout.boxes:
+            return read_boxes(self.layout.boxes[frame], self.convention)
+        return self._export(self._box_files[frame])[frame] if frame in self._box_files else None
 
     def rival_boxes(self, frame: str) -> Mapping[str, Boxes]:
-        rivals = {overrides: self._read_boxes(frame, rival) for overrides, rival in self.convention.rivals().items()}
-        return {overrides: boxes for overrides, boxes in rivals.items() if boxes is not None}
+        """Only text leaves its convention open. Beside text, a JSON file's boxes are the same under every reading."""
+        rivals = self.convention.rivals()
+        if frame in self._text_frames:
+            return {overrides: read_boxes(self._box_files[frame], rival) for overrides, rival in rivals.items()}
+        boxes = self.boxes(frame) if self._text_frames else None
+        return {} if boxes is None else dict.fromkeys(rivals, boxes)
 
     def files(self, frames: Sequence[str]) -> Sequence[Path]:
         labels = [
@@ -97,30 +108,30 @@ class Folder(Dataset):
         settings = {folder / CLASSES_FILE for path in labels for folder in path.parents[:2]}
         return [*(self.layout.scans[frame] for frame in frames), *labels, *sorted(settings)]
 
-    def _read_boxes(self, frame: str, convention: BoxConvention) -> Boxes | None:
-        if frame in self.layout.boxes:
-            return read_boxes(self.layout.boxes[frame], convention)
-        return self._export(self._box_files[frame], convention)[frame] if frame in self._box_files else None
-
-    def _export(self, path: Path, convention: BoxConvention) -> dict[str, Boxes]:
+    def _export(self, path: Path) -> dict[str, Boxes]:
         """The frames of a Datumaro export: `annotations/SUBSET.json` labels the scans in `point_clouds/SUBSET/`."""
-        if (path, convention) not in self._exports:
-            subset, items = path.relative_to(self.root).with_suffix(""), read_datumaro(path, convention).items()
+        if path not in self._exports:
+            subset, items = path.relative_to(self.root).with_suffix(""), read_datumaro(path).items()
             found = ((self.layout.find(f"{subset}/{item}"), boxes) for item, boxes in items)
-            self._exports[path, convention] = {frame: boxes for frame, boxes in found if frame is not None}
-        return self._exports[path, convention]
+            self._exports[path] = {frame: boxes for frame, boxes in found if frame is not None}
+        return self._exports[path]
 
     def _pair_exports(self) -> dict[str, Path]:
+        """An export lists unlabelled frames too, so a frame that it leaves empty may have a file of its own."""
+        own = self.layout.boxes
         exports = (p for p in self.layout.unpaired if p.suffix.lower() == ".json" and p.parent.name == "annotations")
-        return {frame: path for path in exports for frame in self._export(path, self.convention)}
+        paired = {frame: path for path in exports if not own or is_datumaro(path) for frame in self._export(path)}
+        for frame, path in paired.items():
+            if frame in own and len(self._export(path)[frame]):
+                raise UserError(f"Frame {frame} has boxes in two files: {path} and {own[frame]}.\nMove one away.")
+        return paired
 
     def _is_labelled(self, frame: str) -> bool:
         return frame in self._box_files or self._point_labels.labels(frame)
 
     def _report_unpaired(self) -> None:
         bare = [path for frame, path in self.layout.scans.items() if not self._is_labelled(frame)]
-        exports = set(self._box_files.values())
-        unpaired = [path for path in self.layout.unpaired if path not in exports]
+        unpaired = [path for path in self.layout.unpaired if not self._exports.get(path)]
         if unpaired and len(bare) == len(self.layout.scans):
             log.warning(
                 f"No label file pairs with a scan: {unpaired[0]} and {bare[0]} differ in name. "

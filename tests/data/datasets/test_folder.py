@@ -5,9 +5,10 @@ import numpy as np
 import pytest
 
 from pcdet_lite.data import DetectionDataModule, Folder, SegmentationDataModule
+from pcdet_lite.data.datasets import folder as folder_module
 from pcdet_lite.structures import UNLABELLED, Boxes, UserError
 from tests.folders import folder_data, write_folder, write_scan
-from tests.io.label_files import datumaro, save
+from tests.io.label_files import datumaro, labelcloud, save
 from tests.io.point_files import street_scan, write_las, write_pcd
 from tests.scenes import street, streets
 
@@ -61,6 +62,47 @@ def test_a_cvat_export_is_read_as_it_is(tmp_path, scans):
     folder = Folder(tmp_path)
     first, second = (folder.read(frame).boxes for frame in folder.frames())
     assert (first.geometry.tolist(), len(second)) == ([pytest.approx([1, 2, 3, 4, 2, 1.5, 0.5])], 0)
+
+
+def write_export(root):
+    for stem in "ab":
+        write_scan(root / f"point_clouds/default/day/{stem}.npy", street(stem))
+    (root / "annotations").mkdir()
+    save(root / "annotations/default.json", datumaro())
+    return root
+
+
+def test_a_cvat_export_and_label_files_are_read_together(tmp_path):
+    write_folder(write_export(tmp_path) / "new", [street("c")])
+    save(tmp_path / "annotations/stray.json", labelcloud())
+    save(tmp_path / "point_clouds/default/day/b.txt", "1 2 3 4 2 1.5 0.5 bus")
+    folder = Folder(tmp_path)
+    assert [folder.boxes(frame).names.tolist() for frame in folder.frames()] == [["road sign"], ["bus"], ["Car"]]
+    save(tmp_path / "point_clouds/default/day/a.txt", "")
+    with pytest.raises(UserError, match=r"two files.*default\.json.*a\.txt"):
+        Folder(tmp_path)
+
+
+def test_a_cvat_export_is_parsed_once_and_has_no_rival_convention(tmp_path, monkeypatch, caplog):
+    parsed, parse = [], folder_module.read_datumaro
+    monkeypatch.setattr(folder_module, "read_datumaro", lambda path: parsed.append(path) or parse(path))
+    folder = Folder(write_export(tmp_path), box_origin="bottom")
+    assert (folder.rival_boxes("default/day/a"), folder.boxes("default/day/a").geometry[0, 2]) == ({}, 3)
+    assert len(parsed) == 1
+    assert "data.box_origin=bottom applies to text labels only" in caplog.text
+
+
+def test_overlapping_image_sets_are_named(tmp_path, caplog):
+    (write_folder(tmp_path, streets(4)) / "ImageSets").mkdir()
+    save(tmp_path / "ImageSets/val.txt", "002\n003")
+    assert folder_data(tmp_path).splits["train"] == ["000", "001"]
+    assert "also in" not in caplog.text
+    save(tmp_path / "ImageSets/train.txt", "000\n001\n002")
+    assert folder_data(tmp_path).splits["train"] == ["000", "001"]
+    assert "1 of the 3 frames in the dataset's train list are also in its val list" in caplog.text
+    save(tmp_path / "ImageSets/train.txt", "002\n003")
+    with pytest.raises(UserError, match=r"Every frame.*also in its val list"):
+        folder_data(tmp_path).frames("train")
 
 
 def test_labels_that_pair_with_no_scan_are_named(tmp_path, caplog):
