@@ -12,7 +12,7 @@ POSITIVE = ("accumulate_grad_batches", "check_val_every_n_epoch")
 
 def check_length(trainer: Trainer, resumed: Checkpoint | None) -> None:
     for key in NEVER_ZERO + POSITIVE:
-        value = getattr(trainer, key)
+        value = getattr(trainer, key, None)
         if value == 0 or (key in POSITIVE and value is not None and value < 0):
             raise UserError(f"trainer.{key} is {value}. Set it to 1 or more.")
     if resumed and trainer.max_epochs is not None and 0 < trainer.max_epochs < resumed.epochs:
@@ -26,7 +26,7 @@ def check_batch_counts(trainer: Trainer, datamodule: DataModule, wanted: InputSp
     datamodule.trainer = trainer  # as `fit` will, so that the loaders hold this rank's share
     if 0 < trainer.limit_val_batches < 1:
         _limited("limit_val_batches", trainer.limit_val_batches, len(datamodule.val_dataloader()))
-    interval = trainer.val_check_interval
+    interval = getattr(trainer, "val_check_interval", None)  # Lightning leaves it unset if it is a time
     within_epoch = isinstance(interval, int) and trainer.check_val_every_n_epoch and trainer.limit_val_batches
     if within_epoch or trainer.limit_train_batches < 1:
         batches = _limited("limit_train_batches", trainer.limit_train_batches, len(datamodule.train_dataloader(wanted)))

@@ -32,7 +32,7 @@ class Streets(InMemory):
 
 
 def _save_and_tell(folder, arrays):
-    """Name each cache that is built in the file `BUILDS`, and give the other runs time to want it too."""
+    """Name each cache of arrays that is built in the file `BUILDS`, and give the other runs time to want it too."""
     with Path(os.environ["BUILDS"]).open("a") as file:
         print(folder.stem, file=file)
     time.sleep(0.5)

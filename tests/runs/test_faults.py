@@ -55,8 +55,9 @@ def test_runs_that_start_together_build_one_cache_and_take_a_folder_each(tmp_pat
     for process in [Process(*settings(None), *options, cwd=tmp_path, BUILDS="builds") for _ in range(3)]:
         process.wait().succeeded()
     assert list((tmp_path / "cache").glob("survey-*/*.npy")) and not list((tmp_path / "cache").glob("*.partial"))
-    caches = [path.name for path in (tmp_path / "cache").iterdir() if path.is_dir()]
-    assert sorted((tmp_path / "builds").read_text().split()) == sorted(caches)
+    surveys = [path.name for path in (tmp_path / "cache").glob("survey-*") if path.is_dir()]
+    built = [name for name in (tmp_path / "builds").read_text().split() if name.startswith("survey-")]
+    assert sorted(built) == sorted(surveys)
     first, *others = (saved(tmp_path / name)["state_dict"] for name in ("noon", "noon_2", "noon_3"))
     torch.testing.assert_close(others, [first] * 2, rtol=0, atol=0)
 

@@ -56,6 +56,12 @@ def test_a_length_that_cannot_work_is_named_and_the_run_stays_whole(done, tmp_pa
     assert contents(folder) == before
 
 
+@pytest.mark.parametrize("interval", ["1", "'00:00:10:00'"])
+def test_a_validation_interval_that_fits_is_not_refused(done, tmp_path, interval):
+    options = ("trainer.max_epochs=1", "trainer.limit_val_batches=1", f"trainer.val_check_interval={interval}")
+    train(done / "data", tmp_path, *SHORT, *options).succeeded()
+
+
 @pytest.mark.parametrize("name", ["config.yaml", "sweep.csv"])
 def test_resume_auto_leaves_a_folder_that_is_no_trainings_alone(done, tmp_path, name):
     (tmp_path / name).write_text("mine: 1")
