@@ -1,0 +1,5 @@
+_target_: crates.Crates
+count: 20
+
+augment:
+  rotation: 0.0
