@@ -1,26 +1,14 @@
-"""A rigid KP-FCNN training step against the reference formulation: padded neighbours, dense influence, plain PyTorch.
+"""Rigid KP-FCNN as its authors write it: padded neighbours, and every kernel point's influence on each."""
 
-    python -m scripts.bench.kpconv_step SEMANTICKITTI_DIR
-
-Both sides have the same weights and batch, and build the pyramid with our ops. A step is the pyramid, the forward and
-backward passes, and the update.
-"""
-
-import sys
-from functools import partial
+from contextlib import contextmanager
+from unittest import mock
 
 import torch
 from torch.nn import functional as F
 
-from pcdet_lite import build_model
-from pcdet_lite.data import SegmentationDataModule, SemanticKitti
+from pcdet_lite.models import KPFCNN
 from pcdet_lite.nn.kpconv.blocks import SLOPE
 from pcdet_lite.nn.kpconv.pyramid import build_pyramid
-from pcdet_lite.runs.allocator import keep_freed_memory
-from scripts.bench.timing import figure, peak_megabytes, print_table, race, spread
-
-SPHERES = 4
-PRESETS = {"kpconv": {"cell_size": 0.06, "sphere_radius": 4.0}, "kpconv_small": {}}
 
 
 def padded(values, table, filler):
@@ -64,28 +52,15 @@ def reference_logits(model, batch):
     return model.head(features)
 
 
-def train_step(model, optimizer, batch, logits_of):
-    model.loss(logits_of(batch), batch.point_labels).backward()
-    optimizer.step()
-    optimizer.zero_grad()
+def reference_losses(model, batch):
+    return {"class": model.loss(reference_logits(model, batch), batch.point_labels)}
 
 
-def compare(root, preset):
-    datamodule = SegmentationDataModule(SemanticKitti(root), sampler="balanced", batch_size=SPHERES, num_workers=0)
-    torch.manual_seed(0)
-    model = build_model(preset, datamodule, **PRESETS[preset])
-    batch = next(iter(datamodule.train_dataloader(model.input_spec)))
-    rivals, optimizer = (model.segment, partial(reference_logits, model)), model.configure_optimizers()
-    with torch.no_grad():
-        torch.testing.assert_close(*(logits_of(batch) for logits_of in rivals), rtol=1e-3, atol=1e-3)
-    steps = [partial(train_step, model, optimizer, batch, logits_of) for logits_of in rivals]
-    ours, theirs = race(*steps, rounds=3, calls=1)
-    memory = [figure(peak_megabytes(step)) for step in steps]
-    return [f"`{preset}`", f"{len(batch.points):,}", spread(ours), spread(theirs), spread(theirs / ours), *memory]
+@contextmanager
+def formulation(exact):
+    with mock.patch.multiple(KPFCNN, segment=reference_logits, losses=reference_losses):
+        yield
 
 
-if __name__ == "__main__":
-    keep_freed_memory()
-    print(f"{SPHERES} spheres a step, {torch.get_num_threads()} thread(s)\n")
-    columns = ["Model", "Points", "Ours (ms)", "Reference (ms)", "Speed-up", "Our peak (MB)", "Its peak (MB)"]
-    print_table(columns, (compare(sys.argv[1], preset) for preset in PRESETS))
+def output(model, batch):
+    return model.segment(batch)
