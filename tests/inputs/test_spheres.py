@@ -2,8 +2,8 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pcdet_lite.inputs.fit import fit
 from pcdet_lite.inputs.columns import Columns
+from pcdet_lite.inputs.fit import fit
 from pcdet_lite.inputs.spheres import cover, cut_sphere
 from pcdet_lite.inputs.subsample import subsample
 from pcdet_lite.structures import DataSpec, InputSpec, Scene
