@@ -7,6 +7,7 @@ sweeps: 10  # scans in a frame, the key frame included
 classes: [car, truck, construction_vehicle, bus, trailer, barrier, motorcycle, bicycle, pedestrian, traffic_cone]
 features: [intensity, time_lag]
 point_range: [-51.2, -51.2, -5.0, 51.2, 51.2, 3.0]
+chips: false  # their index would copy every sweep ten times
 sampler: balanced  # CBGS
 paste:
   quota:

@@ -10,6 +10,7 @@ trainer:
 data:
   batch_size: 2
   epoch_size: 200
+  chips: auto  # a new cover each epoch is an augmentation too
   paste:
     quota: 0
   augment:

@@ -31,11 +31,12 @@ optimizer:
   warmup: 0.15
 
 trainer:
-  max_epochs: 10
-  check_val_every_n_epoch: 5
+  max_epochs: 9
+  check_val_every_n_epoch: 3
   gradient_clip_val: 10.0
 
 data:
+  chips: true  # better boxes than whole frames give, in less than half the time
   batch_size: 2
   epoch_size: 400  # whatever the dataset's size, a run takes the same minutes
   paste:
