@@ -11,7 +11,6 @@ from contextlib import nullcontext
 from functools import partial
 
 import torch
-from torch.utils._python_dispatch import TorchDispatchMode
 
 from pcdet_lite import build_model
 from pcdet_lite.data import DetectionDataModule, Kitti, SegmentationDataModule, SemanticKitti
@@ -28,20 +27,6 @@ PRESETS = {
     "kpconv": (plain_kpconv, 4, {"cell_size": 0.06, "sphere_radius": 4.0}),
     "kpconv_small": (plain_kpconv, 4, {}),
 }
-
-
-class HostReads(TorchDispatchMode):
-    """Counts the calls that need a tensor's value on the host. On a GPU, each waits for all the work before it."""
-
-    count = 0
-
-    def __torch_dispatch__(self, function, types, args=(), kwargs=None):
-        name, kwargs = function.__name__, kwargs or {}
-        masked = name.startswith("index") and isinstance(args[1], list | tuple)
-        masked = masked and any(index is not None and index.dtype == torch.bool for index in args[1])
-        unsized = name.startswith("repeat_interleave") and kwargs.get("output_size") is None
-        self.count += masked or unsized or name.startswith(("_local_scalar_dense", "nonzero", "_unique", "unique"))
-        return function(*args, **kwargs)
 
 
 def product_share(step):
@@ -69,8 +54,7 @@ def compare(preset, kitti, semantickitti):
         optimizer.zero_grad()
 
     batch = load()
-    with HostReads() as reads:
-        sum(model.losses(batch).values()).backward()
+    step(nullcontext)  # moves the running statistics off their initial values
     with model.inferring():
         ours = plain.output(model, batch)
         with plain.formulation(exact=True):
@@ -80,18 +64,11 @@ def compare(preset, kitti, semantickitti):
     ours, theirs = race(*steps, rounds=3, calls=1)
     times = [spread(ours), spread(theirs), spread(theirs / ours)]
     memory = [figure(peak_megabytes(step)) for step in steps]
-    return [
-        f"`{preset}`",
-        f"{len(batch.points):,}",
-        *times,
-        *memory,
-        f"{product_share(steps[0]):.0%}",
-        str(reads.count),
-    ]
+    return [f"`{preset}`", f"{len(batch.points):,}", *times, *memory, f"{product_share(steps[0]):.0%}"]
 
 
 if __name__ == "__main__":
     keep_freed_memory()
     print(f"{torch.get_num_threads()} thread(s)\n")
-    columns = ["Model", "Points", "Ours, ms", "Plain, ms", "Ratio", "Ours, MB", "Plain, MB", "Products", "Host reads"]
+    columns = ["Model", "Points", "Ours, ms", "Plain, ms", "Ratio", "Ours, MB", "Plain, MB", "Products"]
     print_table(columns, (compare(preset, *sys.argv[1:3]) for preset in sys.argv[3:] or PRESETS))
