@@ -47,6 +47,10 @@ def choose_chips(settings: DataSettings, census: Census) -> tuple[DataSpec, dict
     return replace(spec, chip_range=(-side / 2, -side / 2, bottom, side / 2, side / 2, top)), choices
 
 
+def chip_side(spec: DataSpec) -> float:
+    return spec.view[3] - spec.view[0]
+
+
 @dataclass(frozen=True)
 class Chips:
     """The labelled training frames, ready to be cut into chips."""
@@ -56,7 +60,7 @@ class Chips:
 
     @property
     def side(self) -> float:
-        return self.spec.view[3] - self.spec.view[0]
+        return chip_side(self.spec)
 
     def read(self, frame: int, centre: tuple[float, ...], spare: float = 1.0) -> Scene:
         """A chip in its own frame. With `spare`, that many times as wide, to be cropped after augmenting."""
@@ -77,7 +81,7 @@ def frame_layouts(census: Census, frames: np.ndarray) -> list[FrameLayout]:
     survey, spec = census.survey, census.spec
     geometry = np.column_stack([survey.box_centres(spec.recentre), survey.box_geometry[:, 3:]])[census.learned]
     hulls, labels = box_hulls(geometry), census.labels[census.learned]
-    _report_oversized(hulls, spec.view[3] - spec.view[0])
+    _report_oversized(hulls, chip_side(spec))
     points = survey.points(spec.recentre)
     inside = in_range(points, spec.point_range)
     points, point_frames, box_frames = (

@@ -10,7 +10,7 @@ import numpy as np
 from pcdet_lite.data.box_examples import ChipExamples, FrameExamples
 from pcdet_lite.data.census import Census
 from pcdet_lite.data.chip_sampler import ChipSampler, FrameLayout
-from pcdet_lite.data.chips import Chips, choose_chips, frame_layouts
+from pcdet_lite.data.chips import Chips, chip_side, choose_chips, frame_layouts
 from pcdet_lite.data.classes import ClassSelection
 from pcdet_lite.data.conventions import ConventionEvidence
 from pcdet_lite.data.datamodule import DataModule, Examples
@@ -44,9 +44,9 @@ class DetectionDataModule(DataModule):
 
     @cached_property
     def chips(self) -> Chips | None:
-        if (view := self.spec.chip_range) is None:
+        if self.spec.chip_range is None:
             return None
-        frames, side = self.labelled_frames.tolist(), (view[3] - view[0]) / COLUMNS_PER_CHIP
+        frames, side = self.labelled_frames.tolist(), chip_side(self.spec) / COLUMNS_PER_CHIP
         index = WindowIndex.of(self.dataset, frames, self.spec, side, self.settings.cache_dir, self.num_workers)
         return Chips(index, self.spec)
 

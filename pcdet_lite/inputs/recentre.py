@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from pcdet_lite.structures import Scene
+from pcdet_lite.structures.geometry import relative_to
 
 GROUND_PERCENTILE = 10
 CENTRE_SAMPLE = 20_000
@@ -37,7 +38,7 @@ def move_origin(scene: Scene, origin: np.ndarray) -> Scene:
     np.subtract(scene.xyz, origin, out=xyz, dtype=np.float64, casting="same_kind")
     boxes = scene.boxes
     if boxes is not None:
-        boxes = replace(boxes, geometry=boxes.geometry - np.append(origin, np.zeros(4)))
+        boxes = replace(boxes, geometry=relative_to(boxes.geometry, origin))
     return replace(scene, xyz=xyz, boxes=boxes, origin=scene.origin + origin)
 
 

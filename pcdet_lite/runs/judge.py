@@ -16,6 +16,7 @@ from pcdet_lite.metrics.average_precision import score_boxes
 from pcdet_lite.metrics.report import Report
 from pcdet_lite.metrics.segmentation import confusion_matrix, score_points
 from pcdet_lite.structures import Boxes, DataSpec, Detections, Scene, Segmentation
+from pcdet_lite.structures.geometry import relative_to
 from pcdet_lite.viz.boxes import draw_boxes
 from pcdet_lite.viz.labels import draw_labels
 
@@ -72,7 +73,7 @@ class BoxJudge(Judge):
 
     def draw(self, path: Path, scene: Scene, prediction: Detections) -> None:
         local = recentre(scene, self.spec.recentre)
-        found = replace(prediction, boxes=prediction.boxes - np.append(local.origin, np.zeros(4)))
+        found = replace(prediction, boxes=relative_to(prediction.boxes, local.origin))
         shown = some_tiles(local, self.spec) if self.tiled else self.spec.view
         draw_boxes(path, crop(local, shown), found, extent=shown)
 

@@ -11,7 +11,7 @@ from pcdet_lite.data.detection import DetectionDataModule
 from pcdet_lite.data.samplers import batched
 from pcdet_lite.models import Detector
 from pcdet_lite.structures import Boxes
-from pcdet_lite.structures.geometry import in_range
+from pcdet_lite.structures.geometry import in_range, relative_to
 
 log = logging.getLogger(__name__)
 
@@ -51,7 +51,7 @@ class Mining(Callback):
                 scenes = [data.selection.select(chips.read(frame, centre), ()) for frame, centre in places]
                 found = model.predict_views(scenes, MIN_SCORE)
                 for (frame, centre), scene, detections in zip(places, scenes, found, strict=True):
-                    boxes = detections.boxes - np.append(scene.origin, np.zeros(4))
+                    boxes = relative_to(detections.boxes, scene.origin)
                     boxes = boxes[in_range(boxes[:, :2], chips.spec.view)]
                     false = boxes[~overlap(boxes, (scene.boxes or Boxes.of()).geometry).any(axis=1)]
                     mined += [(frame, x, y) for x, y in (false[:, :2] + centre).tolist()]

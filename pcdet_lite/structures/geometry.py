@@ -22,6 +22,11 @@ def rotate_z(vectors: np.ndarray, angle: np.ndarray | float) -> np.ndarray:
     return turned
 
 
+def relative_to(boxes: np.ndarray, origin: np.ndarray) -> np.ndarray:
+    """[M, 7] as seen from `origin` [3]."""
+    return boxes - np.append(origin, np.zeros(4))
+
+
 def box_corners(boxes: np.ndarray) -> np.ndarray:
     """[M, 7] -> [M, 8, 3], in the order of CORNER_SIGNS."""
     local = np.array(CORNER_SIGNS) * boxes[:, None, 3:6] / 2
