@@ -12,6 +12,17 @@ hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, 
 hypothesis.settings.load_profile("seeded")
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_setup():
+    """What a fixture draws must not depend on which tests its process ran before."""
+    torch.manual_seed(0)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_call():
+    torch.manual_seed(0)
+
+
 @pytest.fixture(scope="session")
 def real_data():
     """The folder of real scans and labels. Tests that use it skip without one."""

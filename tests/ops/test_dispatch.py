@@ -73,7 +73,13 @@ def test_an_output_of_the_wrong_layout_is_refused_rather_than_copied():
 def test_the_registered_ops_write_only_what_their_schemas_declare():
     from torch._subclasses.schema_check_mode import SchemaCheckMode
 
-    with SchemaCheckMode() as mode:
-        every_op()
-        ops.nms_bev(random_boxes(3), torch.ones(3), 0.1)
+    # The mode sees a write as a change of value, and `torch.empty` may return the block that holds an earlier result.
+    # Deterministic torch fills it with True, the largest integer or NaN.
+    torch.use_deterministic_algorithms(True)
+    try:
+        with SchemaCheckMode() as mode:
+            every_op()
+            ops.nms_bev(random_boxes(3)[[0, 0, 1]], torch.ones(3), 0.1)
+    finally:
+        torch.use_deterministic_algorithms(False)
     assert {"pcdet_lite::ball_query", "pcdet_lite::nms_bev"} <= {mutation.op_name for mutation in mode.mutated}
