@@ -11,6 +11,7 @@ from pydantic import NonNegativeInt, PositiveInt
 from torch import Tensor, nn
 
 from pcdet_lite.nn.mlp import RowNorm
+from pcdet_lite.ops.dense_conv import dense_conv
 from pcdet_lite.structures import UserError
 
 
@@ -19,9 +20,17 @@ class MapNorm(RowNorm):
         nn.BatchNorm2d._check_input_dim(self, input)  # type: ignore[arg-type]
 
 
+class MapConv(nn.Conv2d):
+    def __init__(self, before: int, after: int, kernel: int, stride: int) -> None:
+        super().__init__(before, after, kernel, stride, padding=1 if kernel > stride else 0, bias=False)
+
+    def forward(self, bev: Tensor) -> Tensor:
+        return dense_conv(bev, self.weight, self.stride[0], int(self.padding[0]))
+
+
 def conv_block(before: int, after: int, kernel: int = 3, stride: int = 1) -> nn.Sequential:
     """Convolution, batch norm and ReLU."""
-    return _normalised(nn.Conv2d(before, after, kernel, stride, padding=1 if kernel > stride else 0, bias=False))
+    return _normalised(MapConv(before, after, kernel, stride))
 
 
 def scatter_to_map(features: Tensor, coords: Tensor, clouds: int, grid: Sequence[int]) -> Tensor:

@@ -20,7 +20,7 @@ native = importlib.import_module(f"_pcdet_lite_{INSTRUCTION_SET}")
 _library = torch.library.Library("pcdet_lite", "DEF")
 
 
-def kernel(name: str, *, writes: list[str]) -> Callable[[Callable[P, None]], Callable[P, None]]:
+def kernel(name: str, *, writes: list[str], cpu_only: bool = False) -> Callable[[Callable[P, None]], Callable[P, None]]:
     """Register `torch.ops.pcdet_lite.<name>`, which fills the contiguous tensors named in `writes`.
 
     The decorated function is the CUDA side, and its annotations are the schema. The CPU side is the C++ function
@@ -30,7 +30,8 @@ def kernel(name: str, *, writes: list[str]) -> Callable[[Callable[P, None]], Cal
     def register(on_cuda: Callable[P, None]) -> Callable[P, None]:
         _library.define(name + torch.library.infer_schema(on_cuda, mutates_args=writes))
         _library.impl(name, lambda *args: run_on_cpu(name, *args), "CPU")
-        _library.impl(name, on_cuda, "CUDA")
+        if not cpu_only:
+            _library.impl(name, on_cuda, "CUDA")
         _library.impl(name, lambda *args: None, "Meta")
         return getattr(torch.ops.pcdet_lite, name).default
 

@@ -62,7 +62,7 @@ class _SparseConv(torch.autograd.Function):
             _convolve(grad_output, weights.transpose(1, 2).contiguous(), table.readers, grad_features)
         if ctx.needs_input_grad[1]:
             grad_weights = torch.empty_like(weights)
-            _weight_grad(features, grad_output, table.sources, grad_weights)
+            weight_grad(features, grad_output, table.sources, grad_weights)
         return grad_features, grad_weights, None
 
 
@@ -73,7 +73,7 @@ def _convolve(features: Tensor, weights: Tensor, table: Tensor, output: Tensor) 
 
 
 @kernel("sparse_conv_weight_grad", writes=["grad_weights"])
-def _weight_grad(features: Tensor, grad_output: Tensor, table: Tensor, grad_weights: Tensor) -> None:
+def weight_grad(features: Tensor, grad_output: Tensor, table: Tensor, grad_weights: Tensor) -> None:
     sums = grad_weights.zero_().flatten(0, 1)
     for rows, windows in _windows(features, table):
         torch.addmm(sums, windows.T, grad_output[rows], out=sums)

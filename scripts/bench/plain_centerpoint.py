@@ -1,4 +1,4 @@
-"""Pillar CenterPoint as its peers write it: padded pillars, and a Python loop over the boxes for the heatmap."""
+"""Pillar CenterPoint as its peers write it: padded pillars, torch's convolutions, and a loop over the boxes."""
 
 from contextlib import contextmanager
 from functools import partialmethod
@@ -8,6 +8,7 @@ import torch
 
 from pcdet_lite import ops
 from pcdet_lite.models.centerpoint.encoder import VoxelEncoder
+from pcdet_lite.nn.bev import MapConv
 from pcdet_lite.nn.center import head
 from pcdet_lite.nn.center.targets import gaussian_radius
 from pcdet_lite.nn.sparse.tensor import VoxelFeatures
@@ -36,6 +37,13 @@ def padded_pillars(encoder, batch, slots):
     return VoxelFeatures(features, voxels.coords, voxels.grid, len(batch))
 
 
+def channels_first_map(voxels):
+    (_, rows, columns), (cloud, _, y, x) = voxels.grid, voxels.coords.unbind(1)
+    bev = voxels.features.new_zeros(voxels.clouds, voxels.features.shape[1], rows, columns)
+    bev[cloud, :, y, x] = voxels.features
+    return bev
+
+
 def looped_heatmap(batch, centres, channel, channels):
     grid = centres.grid
     heat = torch.zeros(len(batch), grid.rows, grid.columns, channels)
@@ -52,7 +60,12 @@ def looped_heatmap(batch, centres, channel, channels):
 def formulation(exact):
     """`exact` drops no point, so that the output can equal ours."""
     forward = partialmethod(padded_pillars, slots=None if exact else SLOTS)
-    with mock.patch.object(VoxelEncoder, "forward", forward), mock.patch.object(head, "draw_heatmap", looped_heatmap):
+    with (
+        mock.patch.object(VoxelEncoder, "forward", forward),
+        mock.patch.object(VoxelFeatures, "to_map", channels_first_map),
+        mock.patch.object(MapConv, "forward", torch.nn.Conv2d.forward),
+        mock.patch.object(head, "draw_heatmap", looped_heatmap),
+    ):
         yield
 
 

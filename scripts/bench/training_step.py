@@ -19,7 +19,7 @@ from scripts.bench import plain_centerpoint, plain_kpconv, plain_ssd3d
 from scripts.bench.timing import figure, peak_megabytes, print_table, race, spread
 
 KITTI = {"classes": ["Car", "Pedestrian", "Cyclist"], "point_range": [0, -39.68, -3, 69.12, 39.68, 1]}
-PRODUCTS = ("aten::mm", "aten::addmm", "aten::bmm", "convolution")
+PRODUCTS = ("aten::mm", "aten::addmm", "aten::bmm", "aten::baddbmm", "convolution", "sparse_conv")
 # Each preset's baseline, batch size and settings.
 PRESETS = {
     "3dssd": (plain_ssd3d, 1, {}),
@@ -30,6 +30,7 @@ PRESETS = {
 
 
 def product_share(step):
+    step()  # pages in what the measurement of memory gave back
     with torch.profiler.profile() as profile:
         step()
     times = {event.key: event.self_cpu_time_total for event in profile.key_averages()}
@@ -61,7 +62,7 @@ def compare(preset, kitti, semantickitti):
             torch.testing.assert_close(ours, plain.output(model, batch), rtol=1e-3, atol=1e-3)
 
     steps = [partial(step, nullcontext), partial(step, partial(plain.formulation, exact=False))]
-    ours, theirs = race(*steps, rounds=3, calls=1)
+    ours, theirs = race(*steps, rounds=7, calls=1)
     times = [spread(ours), spread(theirs), spread(theirs / ours)]
     memory = [figure(peak_megabytes(step)) for step in steps]
     return [f"`{preset}`", f"{len(batch.points):,}", *times, *memory, f"{product_share(steps[0]):.0%}"]
