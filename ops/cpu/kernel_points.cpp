@@ -92,12 +92,6 @@ class Pairs {
   std::vector<Floats> kernel_;
 };
 
-inline void add_scaled(float* to, const float* from, float factor, int64_t channels) {
-  int64_t c = 0;
-  for (; c + kLanes <= channels; c += kLanes) store(to + c, load(to + c) + factor * load(from + c));
-  for (; c < channels; ++c) to[c] += factor * from[c];
-}
-
 void kernel_sums(const In<float, 2>& xyz, const In<float, 2>& centers, const In<int64_t, 2>& neighbors,
                  const In<float, 3>& kernel_points, double extent, const In<float, 2>& features,
                  const Out<float, 3>& sums, int threads) {

@@ -37,6 +37,13 @@ template <class T> auto load(const T* from) {
 
 template <class T, class Vector> void store(T* to, Vector vector) { std::memcpy(to, &vector, sizeof vector); }
 
+inline void add_scaled(float* to, const float* from, float factor, int64_t channels) {
+  int64_t c = 0;
+#pragma GCC unroll 4
+  for (; c + kLanes <= channels; c += kLanes) store(to + c, load(to + c) + factor * load(from + c));
+  for (; c < channels; ++c) to[c] += factor * from[c];
+}
+
 // Bit i is set where lane i of a comparison is true.
 inline unsigned lane_bits(Ints mask) {
 #if defined(__AVX2__)

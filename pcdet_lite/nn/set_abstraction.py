@@ -9,6 +9,7 @@ from torch.nn import functional as F
 
 from pcdet_lite import ops
 from pcdet_lite.nn.mlp import mlp
+from pcdet_lite.nn.pooled_mlp import pooled
 
 
 @dataclass(frozen=True)
@@ -71,9 +72,7 @@ class GroupPool(nn.Module):
             # The first layer is linear, so wide features go through it once per point, not once per neighbour.
             projected = F.linear(features, first.weight[:, 3:], first.bias)
             edges = torch.addmm(projected.index_select(0, neighbour), relative, first.weight[:, :3].T)
-        for layer in rest:
-            edges = layer(edges)
-        return ops.segment_max(edges, F.pad(real.sum(dim=1).cumsum(0), (1, 0)))
+        return pooled(rest, edges, F.pad(real.sum(dim=1).cumsum(0), (1, 0)))
 
 
 class SetAbstraction(nn.Module):
@@ -90,5 +89,5 @@ class SetAbstraction(nn.Module):
         self.out_channels = fused_width or pooled_width
 
     def forward(self, points: PointSet, centres: Tensor) -> PointSet:
-        pooled = torch.cat([scale(points, centres) for scale in self.scales], dim=1)
-        return PointSet(centres, self.fuse(pooled).unflatten(0, centres.shape[:2]))
+        features = torch.cat([scale(points, centres) for scale in self.scales], dim=1)
+        return PointSet(centres, self.fuse(features).unflatten(0, centres.shape[:2]))

@@ -8,6 +8,7 @@ from torch.autograd.function import once_differentiable
 from torch.nn import functional as F
 
 from pcdet_lite.ops import winograd
+from pcdet_lite.ops.dispatch import float32_on_cpu
 from pcdet_lite.ops.sparse_conv import CHANNEL_MULTIPLE, weight_grad
 
 
@@ -15,9 +16,8 @@ def dense_conv(bev: Tensor, weight: Tensor, stride: int, padding: int) -> Tensor
     """`F.conv2d` with a square kernel and no bias."""
     if bev.ndim != 4 or bev.shape[1] != weight.shape[1]:
         raise ValueError(f"The map must have shape [B, {weight.shape[1]}, rows, columns], not {list(bev.shape)}.")
-    float32_on_cpu = bev.is_cpu and bev.dtype == weight.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
     after, before, side, _ = weight.shape
-    if not float32_on_cpu or side == 1 or before % CHANNEL_MULTIPLE or after % CHANNEL_MULTIPLE:
+    if not float32_on_cpu(bev, weight) or side == 1 or before % CHANNEL_MULTIPLE or after % CHANNEL_MULTIPLE:
         return F.conv2d(bev, weight, None, stride, padding)
     if (side, stride, padding) == (3, 1, 1):
         return _Winograd.apply(bev, weight)

@@ -24,7 +24,8 @@ def kernel(name: str, *, writes: list[str], cpu_only: bool = False) -> Callable[
     """Register `torch.ops.pcdet_lite.<name>`, which fills the contiguous tensors named in `writes`.
 
     The decorated function is the CUDA side, and its annotations are the schema. The CPU side is the C++ function
-    `name`, which takes the same arguments and then the thread count.
+    `name`, which takes the same arguments and then the thread count. A `cpu_only` kernel is a shortcut for what torch
+    does on any device, and its function has no body.
     """
 
     def register(on_cuda: Callable[P, None]) -> Callable[P, None]:
@@ -62,6 +63,11 @@ def on_any_device(op: Callable[P, R]) -> Callable[P, R]:
 def has_kernels(tensor: Tensor) -> bool:
     # A ROCm build calls its devices "cuda" too, but NVRTC cannot compile for them.
     return tensor.is_cpu or (tensor.is_cuda and torch.version.hip is None)
+
+
+def float32_on_cpu(*tensors: Tensor) -> bool:
+    """Whether a `cpu_only` kernel can stand in for torch's own op on these."""
+    return all(t.is_cpu and t.dtype == torch.float32 for t in tensors) and not torch.is_autocast_enabled("cpu")
 
 
 def _to_cpu(arg: Any) -> Any:

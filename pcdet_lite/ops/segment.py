@@ -30,15 +30,19 @@ def segment_max(values: Array, offsets: Offsets) -> Tensor:
     return RunMax.apply(values, offsets, offsets.new_empty(0))
 
 
-class RunMax(torch.autograd.Function):
-    """Where `rows` is not empty, the runs are runs of it, and it lists rows of `values`."""
+def run_max(values: Tensor, offsets: Tensor, rows: Tensor) -> tuple[Tensor, Tensor]:
+    """The maxima, and the row of each. Where `rows` is not empty, the runs are of it, and it lists rows of `values`."""
+    bits, infinity = BITS[values.dtype]
+    maxima = values.new_empty(len(offsets) - 1, values.shape[1])
+    winners = torch.empty_like(maxima, dtype=torch.int32)
+    _max(values.contiguous().view(bits), offsets, rows, infinity, maxima.view(bits), winners)
+    return maxima, winners
 
+
+class RunMax(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, values: Tensor, offsets: Tensor, rows: Tensor) -> Tensor:
-        bits, infinity = BITS[values.dtype]
-        maxima = values.new_empty(len(offsets) - 1, values.shape[1])
-        winners = torch.empty_like(maxima, dtype=torch.int32)
-        _max(values.contiguous().view(bits), offsets, rows, infinity, maxima.view(bits), winners)
+        maxima, winners = run_max(values, offsets, rows)
         ctx.save_for_backward(winners, offsets, rows)
         ctx.shape = values.shape
         return maxima
@@ -54,7 +58,7 @@ class RunMax(torch.autograd.Function):
 
 
 class RunMean(torch.autograd.Function):
-    """`rows` as in RunMax, and `row_run` [E] is its inverse: each row's run, or -1. Sums are made in float64."""
+    """`rows` as in `run_max`, and `row_run` [E] is its inverse: each row's run, or -1. Sums are made in float64."""
 
     @staticmethod
     def forward(ctx: Any, values: Tensor, offsets: Tensor, rows: Tensor, row_run: Tensor) -> Tensor:

@@ -12,12 +12,13 @@ from torch.nn.modules.batchnorm import _BatchNorm
 class SyncedNorms(LayerSync):
     def apply(self, model: nn.Module) -> nn.Module:
         for norm in _norms(model):
-            norm.forward = partial(_forward, norm)  # type: ignore[method-assign]
+            vars(norm).update(forward=partial(_forward, norm), synced=True)
         return model
 
     def revert(self, model: nn.Module) -> nn.Module:
         for norm in _norms(model):
-            vars(norm).pop("forward", None)
+            for name in ("forward", "synced"):
+                vars(norm).pop(name, None)
         return model
 
 
