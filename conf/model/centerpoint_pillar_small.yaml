@@ -20,7 +20,7 @@ model:
     heading: axis
     reach: 1
     box_weight: 1.0
-    loss_weights: {size: 2.0, direction: 0.2, velocity: 0.2}
+    loss_weights: {height: 4.0, size: 2.0, direction: 0.2, velocity: 0.2}
     suppression: {method: voting, iou: 0.1, radii: null, max_boxes: auto}
   score_threshold: 0.05
 

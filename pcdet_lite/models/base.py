@@ -101,16 +101,18 @@ class Model(LightningModule, ABC):
 
     def training_step(self, batch: Batch, batch_idx: int) -> Tensor:
         terms = self.losses(batch)
-        total = torch.stack(list(terms.values())).sum()
-        if not total.isfinite():
-            broken = ", ".join(name for name, term in terms.items() if not term.isfinite())
+        stacked = torch.stack(list(terms.values()))
+        # One copy from the device serves the check, the log and the progress bar.
+        values = stacked.detach().cpu()
+        if not values.sum().isfinite():
+            broken = ", ".join(name for name, value in zip(terms, values, strict=True) if not value.isfinite())
             raise UserError(
                 f"The loss is not finite at step {self.global_step}, in its term {broken}, on frames "
                 f"{', '.join(batch.frame_ids)}.\nCheck those frames, or lower optimizer.lr."
             )
-        self.log("train/loss", total, prog_bar=True, batch_size=len(batch))
-        self.log_dict({f"train/loss/{name}": term for name, term in terms.items()}, batch_size=len(batch))
-        return total
+        self.log("train/loss", values.sum(), prog_bar=True, batch_size=len(batch))
+        self.log_dict({f"train/loss/{n}": value for n, value in zip(terms, values, strict=True)}, batch_size=len(batch))
+        return stacked.sum()
 
     def validation_step(self, scenes: Sequence[Scene], batch_idx: int) -> dict[str, Any]:
         return dict(zip((scene.frame_id for scene in scenes), self.predict_scenes(scenes), strict=True))
@@ -129,7 +131,8 @@ class Model(LightningModule, ABC):
                 module.momentum = max(module.momentum, min(0.5, NORM_MEMORY_SPANS / self._total_steps))
 
     def on_before_optimizer_step(self, optimizer: torch.optim.Optimizer) -> None:
-        self.log("train/lr", self.optimization.apply(optimizer, self._progress()))
+        # Lightning would copy a float to the device, and wait for it.
+        self.log("train/lr", torch.tensor(self.optimization.apply(optimizer, self._progress())))
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         for key in (self.CHECKPOINT_HYPER_PARAMS_KEY, self.CHECKPOINT_HYPER_PARAMS_NAME):

@@ -26,7 +26,8 @@ class SeedSampler(nn.Module):
     def forward(self, level: Level, features: Tensor, extent: Sequence[float]) -> tuple[PointSet, PointSet, Foreground]:
         """The seeds, the points kept, and every point's score."""
         # A short cloud repeats its points. An empty one is the appended spot, in a corner of the range.
-        xyz, features = torch.cat([level.xyz, level.xyz.new_tensor([extent[:3]])]), F.pad(features, (0, 0, 0, 1))
+        corner = torch.tensor([extent[:3]], dtype=level.xyz.dtype).to(level.xyz.device, non_blocking=True)
+        xyz, features = torch.cat([level.xyz, corner]), F.pad(features, (0, 0, 0, 1))
         starts, counts = level.offsets[:-1, None], level.offsets.diff()[:, None]
         slots = torch.arange(max(int(counts.max()), self.kept), device=counts.device)
         rows = torch.where(counts > 0, starts + slots % counts.clamp(min=1), len(level.xyz))

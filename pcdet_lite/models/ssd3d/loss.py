@@ -26,12 +26,12 @@ SEED_MARGIN = 0.05
 
 @dataclass(frozen=True)
 class Assignment:
-    """Which of the packed points lie in a box."""
+    """The box of each of P packed points. Masks stand in for lists, whose lengths a GPU would have to report."""
 
-    rows: Tensor  # [P] the points in a box that counts
-    boxes: Tensor  # [P, 7] their boxes
+    inside: Tensor  # [P] bool: in a box that counts
+    background: Tensor  # [P] bool: in no box, not even an ignored one
+    boxes: Tensor  # [P, 7]
     labels: Tensor  # [P]
-    background: Tensor  # [B·N] bool: in no box, not even an ignored one
 
 
 @dataclass(frozen=True)
@@ -43,51 +43,51 @@ class Loss:
 
     def __call__(self, output: Output, batch: Batch) -> dict[str, Tensor]:
         positives = assign(output.candidates, batch, batch.boxes, POSITIVE_DISTANCE)
-        candidates = output.candidates.flatten(0, 1).index_select(0, positives.rows)
-        codes = output.box_codes.flatten(0, 1).index_select(0, positives.rows)
+        candidates, codes = output.candidates.flatten(0, 1), output.box_codes.flatten(0, 1)
         boxes = decode_boxes(candidates, codes, self.heading, guide=positives.boxes[:, 6])
 
         terms: dict[Term, Tensor] = {
-            "score": self._score(output.class_logits.flatten(0, 1), positives, candidates, boxes),
-            **self._box_terms(candidates, codes, boxes, positives.boxes),
+            "score": self._score(output, positives, boxes),
+            **self._box_terms(candidates, codes, boxes, positives),
             "shift": self._shift(output, batch),
         }
         if output.foreground:
             terms["foreground"] = torch.stack([_foreground(scored, batch) for scored in output.foreground]).sum()
         return {name: self.weights.get(name, 1.0) * term for name, term in terms.items()}
 
-    def _score(self, logits: Tensor, positives: Assignment, candidates: Tensor, boxes: Tensor) -> Tensor:
+    def _score(self, output: Output, positives: Assignment, boxes: Tensor) -> Tensor:
+        logits, clouds = output.class_logits.flatten(0, 1), len(output.class_logits)
         with torch.no_grad():
-            targets = torch.zeros_like(logits)
             if self.score_target == "centerness":
-                targets[positives.rows, positives.labels] = centerness(candidates, positives.boxes)
+                quality = centerness(output.candidates.flatten(0, 1), positives.boxes)
             else:
-                targets[positives.rows, positives.labels] = ops.box_iou_bev(
-                    boxes.nan_to_num(), positives.boxes
-                ).diagonal()
-            counted = positives.background.index_fill(0, positives.rows, True)
+                pairs = zip(boxes.nan_to_num().chunk(clouds), positives.boxes.chunk(clouds), strict=True)
+                quality = torch.cat([ops.box_iou_bev(found, truth).diagonal() for found, truth in pairs])
+            is_label = positives.labels[:, None] == torch.arange(logits.shape[1], device=logits.device)
+            targets = quality[:, None].where(is_label & positives.inside[:, None], 0)
         losses = F.binary_cross_entropy_with_logits(logits, targets, reduction="none")
-        return (losses * counted[:, None]).sum() / (counted.sum() * logits.shape[1] + EPSILON)
+        return _mean(losses.mean(dim=1), positives.inside | positives.background)
 
-    def _box_terms(self, candidates: Tensor, codes: Tensor, boxes: Tensor, truth: Tensor) -> dict[Term, Tensor]:
+    def _box_terms(self, candidates: Tensor, codes: Tensor, boxes: Tensor, positives: Assignment) -> dict[Term, Tensor]:
+        truth = positives.boxes
         direction, angle = self.heading.losses(codes[:, 6:], truth[:, 6], self.beta)
-        sums: dict[Term, Tensor] = {
+        errors: dict[Term, Tensor] = {
             "centre": self._distance(codes[:, :3], truth[:, :3] - candidates),
             "size": self._distance(codes[:, 3:6], truth[:, 3:6] / 2),
-            "direction": direction.sum(),
-            "angle": angle.sum(),
+            "direction": direction,
+            "angle": angle,
             "corner": self._distance(corners(boxes), corners(truth)),
         }
-        return {name: total / (len(truth) + EPSILON) for name, total in sums.items()}
+        return {name: _mean(error, positives.inside) for name, error in errors.items()}
 
     def _shift(self, output: Output, batch: Batch) -> Tensor:
         voters = assign(output.seeds, batch, _with_margin(batch.boxes))
-        seeds, shifts = (values.flatten(0, 1).index_select(0, voters.rows) for values in (output.seeds, output.shifts))
         centres = voters.boxes[:, :3] + _beside(voters.boxes, [0, 0, SEED_MARGIN])
-        return self._distance(shifts, centres - seeds) / (len(seeds) + EPSILON)
+        return _mean(self._distance(output.shifts.flatten(0, 1), centres - output.seeds.flatten(0, 1)), voters.inside)
 
     def _distance(self, values: Tensor, targets: Tensor) -> Tensor:
-        return F.smooth_l1_loss(values, targets, reduction="sum", beta=self.beta)
+        """[P, ...] -> [P]."""
+        return F.smooth_l1_loss(values, targets, reduction="none", beta=self.beta).flatten(1).sum(dim=1)
 
 
 def assign(xyz: Tensor, batch: Batch, boxes: Tensor, max_distance: float | None = None) -> Assignment:
@@ -95,12 +95,10 @@ def assign(xyz: Tensor, batch: Batch, boxes: Tensor, max_distance: float | None 
     packed = xyz.detach().flatten(0, 1)
     owner = ops.points_in_boxes(packed, boxes, offsets=even_offsets(xyz), box_offsets=batch.box_offsets)
     # An owner of -1 picks the appended row.
-    counts = ~F.pad(batch.box_ignore, (0, 1), value=True)[owner]
+    inside, owned = ~F.pad(batch.box_ignore, (0, 1), value=True)[owner], F.pad(boxes, (0, 0, 0, 1), value=1)[owner]
     if max_distance is not None:
-        owned = F.pad(boxes, (0, 0, 0, 1))[owner]
-        counts &= (packed - owned[:, :3] - F.pad(owned[:, 5:6] / 2, (2, 0))).norm(dim=1) < max_distance
-    rows = counts.nonzero()[:, 0]
-    return Assignment(rows, boxes[owner[rows]], batch.box_labels[owner[rows]], owner < 0)
+        inside &= (packed - owned[:, :3] - F.pad(owned[:, 5:6] / 2, (2, 0))).norm(dim=1) < max_distance
+    return Assignment(inside, owner < 0, owned, F.pad(batch.box_labels, (0, 1))[owner])
 
 
 def centerness(xyz: Tensor, boxes: Tensor) -> Tensor:
@@ -116,10 +114,13 @@ def corners(boxes: Tensor) -> Tensor:
 
 
 def _foreground(scored: Foreground, batch: Batch) -> Tensor:
-    inside, logits = assign(scored.xyz, batch, _with_margin(batch.boxes)), scored.logits.flatten()
-    misses, alarms = F.softplus(-logits.index_select(0, inside.rows)), F.softplus(logits) * inside.background
+    points, logits = assign(scored.xyz, batch, _with_margin(batch.boxes)), scored.logits.flatten()
     # Each side counts alike, however few points lie on objects: a missed object cannot be won back later.
-    return misses.sum() / (len(misses) + EPSILON) + alarms.sum() / (inside.background.sum() + EPSILON)
+    return _mean(F.softplus(-logits), points.inside) + _mean(F.softplus(logits), points.background)
+
+
+def _mean(values: Tensor, counted: Tensor) -> Tensor:
+    return values.where(counted, 0).sum() / (counted.sum() + EPSILON)
 
 
 def _with_margin(boxes: Tensor) -> Tensor:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
+from torch.utils.checkpoint import checkpoint
 
 from pcdet_lite.nn.kpconv.kernel import KERNEL_SIZE, random_kernel
 from pcdet_lite.nn.kpconv.pyramid import Neighborhoods
@@ -12,6 +13,7 @@ from pcdet_lite.ops.kernel_points import closest_neighbors, kernel_sums
 
 RADIUS, EXTENT = 2.5, 1.2  # the kernel's radius and σ, in cells
 REPULSION_REACH = 1.2  # in σ
+WIDE = 64  # outputs. From here the sums cost little beside the product, so they are gathered again, and not kept.
 
 
 @dataclass(frozen=True)
@@ -55,6 +57,11 @@ class KPConv(nn.Module):
         if self.offsets is not None:
             points = points + self.extent * self.offsets(features, around)
             deformations.append(Deformation(around, points, self.extent))
+        if torch.is_grad_enabled() and len(self.weight) >= WIDE:
+            return checkpoint(self._convolve, features, around, points, use_reentrant=False, preserve_rng_state=False)
+        return self._convolve(features, around, points)
+
+    def _convolve(self, features: Tensor, around: Neighborhoods, points: Tensor) -> Tensor:
         sums = kernel_sums(around.xyz, around.centres, around.table, points, self.extent, features)
         return F.linear(sums.flatten(1), self.weight.flatten(1))
 

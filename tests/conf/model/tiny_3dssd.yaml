@@ -13,7 +13,7 @@ model:
       width: 8
   shift_width: 8
   max_shift: [3.0, 3.0, 2.0]
-  candidate_scales: [{radius: 4.8, neighbors: 4, widths: [8]}]
+  candidate_scales: [{radius: 4.8, neighbors: 4, widths: [8, 8]}]
   head_widths: [8]
   suppression: {method: voting, iou: 0.1, max_boxes: 10}
 

@@ -6,8 +6,8 @@ model:
   point_widths: [8, 8]
   relative_points: true
   bev_stages:
-    - {width: 8, stride: 2, convs: 0, neck_width: 4}
-    - {width: 8, stride: 2, convs: 0, neck_width: 4}
+    - {width: 16, stride: 2, convs: 1, neck_width: 4}
+    - {width: 16, stride: 2, convs: 0, neck_width: 4}
   bev_stride: 2
   head:
     _target_: pcdet_lite.nn.CenterHead
