@@ -3,7 +3,9 @@
 import hashlib
 import shutil
 from collections.abc import Callable, Iterable, Mapping
+from dataclasses import fields
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import platformdirs
@@ -62,3 +64,15 @@ def save_arrays(folder: Path, arrays: Mapping[str, np.ndarray]) -> None:
 
 def load_arrays(folder: Path) -> dict[str, np.ndarray]:
     return {path.stem: np.asarray(np.load(path, mmap_mode="r")) for path in folder.glob("*.npy")}
+
+
+def map_values(path: Path, dtype: type) -> np.ndarray:
+    """[N] raw values that were written as they came, because all of them might not fit in memory."""
+    return np.asarray(np.memmap(path, dtype, "r"))
+
+
+class Mapped:
+    """A dataclass whose arrays are mapped from the cache. A spawned worker maps them again, and copies none."""
+
+    def __reduce__(self: Any) -> tuple:
+        return type(self), tuple(getattr(self, field.name) for field in fields(self))

@@ -18,7 +18,7 @@ from pcdet_lite.structures.geometry import box_hulls, in_range
 
 log = logging.getLogger(__name__)
 
-WIDEST_FRAME, MOST_POINTS = 200.0, 1_000_000  # that a model holds at once; the width is in the model's frame
+WIDEST_FRAME, FULLEST_FRAME = 200.0, 1_000_000  # that a model holds at once; the width is in the model's frame
 OBJECTS_ACROSS, DIAGONALS_ACROSS, SMALLEST_CHIP = 8, 3, 16.0
 HEADROOM = 2.0  # object heights that a chip keeps below and above its objects
 SAMPLE_CHIPS = 32
@@ -116,8 +116,8 @@ def _needed(census: Census) -> Choice:
         return Choice(
             True, f"scenes are {width:,.0f} across, and a model holds {WIDEST_FRAME * spec.length_scale:,.0f}"
         )
-    if points > MOST_POINTS and width > 2 * OBJECTS_ACROSS * np.median(survey.box_geometry[census.learned, 3]):
-        return Choice(True, f"scenes have {points:,.0f} points, and a model holds {MOST_POINTS:,}")
+    if points > FULLEST_FRAME and width > 2 * OBJECTS_ACROSS * np.median(survey.box_geometry[census.learned, 3]):
+        return Choice(True, f"scenes have {points:,.0f} points, and a model holds {FULLEST_FRAME:,}")
     return Choice(False, "a model can hold a whole scene")
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from pcdet_lite.data.cache import cached_folder, load_arrays, save_arrays
+from pcdet_lite.data.cache import Mapped, cached_folder, load_arrays, map_values, save_arrays
 from pcdet_lite.data.datasets.base import Dataset
 from pcdet_lite.data.loading import run_all
 from pcdet_lite.inputs.crop import box_of_points
@@ -19,7 +19,7 @@ from pcdet_lite.structures import Boxes, DataSpec
 
 
 @dataclass(frozen=True)
-class ObjectDatabase:
+class ObjectDatabase(Mapped):
     """Every object that holds a point, under the dataset's own class names. It stays on disk, mapped."""
 
     folder: Path
@@ -48,11 +48,7 @@ class ObjectDatabase:
 
     @cached_property
     def _points(self) -> np.ndarray:
-        return np.asarray(np.memmap(self.folder / "points.f32", np.float32, "r")).reshape(-1, self.columns)
-
-    def __reduce__(self) -> tuple:
-        # A spawned worker maps the files again, where pickling would copy them.
-        return ObjectDatabase, (self.folder, self.columns)
+        return map_values(self.folder / "points.f32", np.float32).reshape(-1, self.columns)
 
 
 def _collect(dataset: Dataset, frames: Sequence[str], spec: DataSpec, num_workers: int, folder: Path) -> None:

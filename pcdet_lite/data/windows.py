@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from pcdet_lite.data.cache import cached_folder, load_arrays, save_arrays
+from pcdet_lite.data.cache import Mapped, cached_folder, load_arrays, map_values, save_arrays
 from pcdet_lite.data.datasets.base import Dataset
 from pcdet_lite.data.loading import run_all
 from pcdet_lite.data.survey import read_checked
@@ -23,7 +23,7 @@ CHUNK = 1 << 22  # points written at a time
 
 
 @dataclass(frozen=True)
-class WindowIndex:
+class WindowIndex(Mapped):
     """The points in range, recentred, and the boxes under the dataset's own names. Both are mapped from the cache."""
 
     folder: Path
@@ -59,13 +59,9 @@ class WindowIndex:
 
     @cached_property
     def _arrays(self) -> dict[str, np.ndarray]:
-        points = np.asarray(np.memmap(self.folder / "points.f32", np.float32, "r")).reshape(-1, 3 + len(self.features))
-        keys = np.asarray(np.memmap(self.folder / "keys.i64", np.int64, "r"))
+        points = map_values(self.folder / "points.f32", np.float32).reshape(-1, 3 + len(self.features))
+        keys = map_values(self.folder / "keys.i64", np.int64)
         return load_arrays(self.folder) | {"points": points, "point_keys": keys}
-
-    def __reduce__(self) -> tuple:
-        # A spawned worker maps the files again, where pickling would copy them.
-        return WindowIndex, (self.folder, self.features, self.side)
 
 
 def _write(dataset: Dataset, frames: Sequence[str], spec: DataSpec, side: float, workers: int, folder: Path) -> None:

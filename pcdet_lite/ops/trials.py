@@ -5,11 +5,13 @@ Inputs are small whole numbers, so that both sides are exact and cannot differ o
 
 import math
 from collections.abc import Callable
+from functools import partial
 
 import torch
 from torch import Tensor
 
 from pcdet_lite import ops
+from pcdet_lite.ops.dense_conv import dense_conv
 from pcdet_lite.ops.kernel_points import closest_neighbors, kernel_sums
 from pcdet_lite.ops.neighbor_max import neighbor_max
 from pcdet_lite.ops.sparse_conv import sparse_conv
@@ -146,6 +148,13 @@ def _sparse_conv(device: str, stride: int) -> Pairs:
     return _with_gradients(lambda features, weight: sparse_conv(features, weight, table), dense, device, *inputs)
 
 
+def _dense_conv(device: str, stride: int) -> Pairs:
+    inputs = _numbers(2, 16, 7, 9) + 1, _numbers(16, 16, 3, 3) + 1
+    ours, plain = (partial(conv, stride=stride, padding=1) for conv in (dense_conv, torch.conv2d))
+    with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
+        return _with_gradients(ours, plain, device, *inputs)
+
+
 TRIALS: dict[str, Callable[[str], Pairs]] = {
     "farthest point sampling": _sampling,
     "ball query": _ball_query,
@@ -157,4 +166,5 @@ TRIALS: dict[str, Callable[[str], Pairs]] = {
     "neighbour maximum": _neighbor_max,
     "kernel points": _kernel_points,
     "sparse convolution": lambda device: _sparse_conv(device, 1) + _sparse_conv(device, 2),
+    "dense convolution": lambda device: _dense_conv(device, 1) + _dense_conv(device, 2),
 }

@@ -1,6 +1,7 @@
 """The callback that finds where a model sees objects that are not there, for negative chips to be drawn from."""
 
 import logging
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ from pcdet_lite.data.augment import overlap
 from pcdet_lite.data.detection import DetectionDataModule
 from pcdet_lite.data.samplers import batched
 from pcdet_lite.models import Detector
-from pcdet_lite.structures import Boxes
+from pcdet_lite.structures import Boxes, InputSpec
 from pcdet_lite.structures.geometry import in_range, relative_to
 
 log = logging.getLogger(__name__)
@@ -44,10 +45,9 @@ class Mining(Callback):
     def _mine(self, model: Detector) -> list[tuple[int, float, float]]:
         data, chips = self.data, self.data.chips
         assert chips is not None
-        count = int(min(EPOCH_SHARE * data.sampler(model.input_spec).epoch_size + 1, MOST_CHIPS))
         mined = []
         with model.inferring():
-            for places in batched(self._places(count), data.settings.batch_size):
+            for places in batched(self._places(), data.settings.batch_size):
                 scenes = [data.selection.select(chips.read(frame, centre), ()) for frame, centre in places]
                 found = model.predict_views(scenes, MIN_SCORE)
                 for (frame, centre), scene, detections in zip(places, scenes, found, strict=True):
@@ -57,7 +57,11 @@ class Mining(Callback):
                     mined += [(frame, x, y) for x, y in (false[:, :2] + centre).tolist()]
         return mined
 
-    def _places(self, count: int) -> list[tuple[int, tuple[float, float]]]:
+    @cached_property
+    def _count(self) -> int:
+        return int(min(EPOCH_SHARE * self.data.sampler(InputSpec()).epoch_size + 1, MOST_CHIPS))
+
+    def _places(self) -> list[tuple[int, tuple[float, float]]]:
         """Occupied places, at most one for each square of half a chip, so that dense parts get no more than others."""
         assert self.data.chips is not None
         rng, places = np.random.default_rng([self.data.seed, self.epoch]), []
@@ -65,4 +69,4 @@ class Mining(Callback):
             points = rng.permutation(layout.occupied)
             firsts = np.unique(np.floor(2 * points / self.data.chips.side), axis=0, return_index=True)[1]
             places += [(frame, (x, y)) for x, y in points[firsts].tolist()]
-        return [places[at] for at in rng.permutation(len(places))[:count]]
+        return [places[at] for at in rng.permutation(len(places))[: self._count]]

@@ -6,9 +6,11 @@ Both sides have the same weights and draws, and use our sampling and neighbour s
 forward and backward passes, and the update.
 """
 
+import multiprocessing
 import sys
 from contextlib import nullcontext
 from functools import partial
+from multiprocessing.managers import BaseManager
 
 import torch
 
@@ -29,47 +31,71 @@ PRESETS = {
 }
 
 
-def product_share(step):
-    step()  # pages in what the measurement of memory gave back
-    with torch.profiler.profile() as profile:
-        step()
-    times = {event.key: event.self_cpu_time_total for event in profile.key_averages()}
-    return sum(time for key, time in times.items() if any(part in key for part in PRODUCTS)) / sum(times.values())
+class Side:
+    """One formulation of one preset. Each gets a process of its own, or one would inherit the other's heap."""
+
+    def __init__(self, preset, kitti, semantickitti, is_plain):
+        keep_freed_memory()
+        self.plain, batch_size, settings = PRESETS[preset]
+        if self.plain is plain_kpconv:
+            data = SegmentationDataModule(SemanticKitti(semantickitti), sampler="balanced", num_workers=0)
+        else:
+            data = DetectionDataModule(Kitti(kitti), num_workers=0, **KITTI)
+        torch.manual_seed(0)
+        self.model = build_model(preset, data, **settings)
+        self.optimizer, wanted = self.model.configure_optimizers(), self.model.input_spec
+        self.load = partial(data.examples(wanted), data.sampler(wanted).draws(0)[:batch_size])
+        self.formulation = partial(self.plain.formulation, exact=False) if is_plain else nullcontext
+
+    def step(self):
+        with self.formulation():
+            sum(self.model.losses(self.load()).values()).backward()
+        self.optimizer.step()
+        self.optimizer.zero_grad()
+
+    def megabytes(self):
+        self.step()  # makes the optimizer's state
+        return peak_megabytes(self.step)
+
+    def points(self):
+        return len(self.load().points)
+
+    def product_share(self):
+        self.step()
+        with torch.profiler.profile() as profile:
+            self.step()
+        times = {event.key: event.self_cpu_time_total for event in profile.key_averages()}
+        return sum(time for key, time in times.items() if any(part in key for part in PRODUCTS)) / sum(times.values())
+
+    def check_outputs(self):
+        """After some steps, which move the running statistics off their initial values."""
+        batch = self.load()
+        with self.model.inferring():
+            ours = self.plain.output(self.model, batch)
+            with self.plain.formulation(exact=True):
+                torch.testing.assert_close(ours, self.plain.output(self.model, batch), rtol=1e-3, atol=1e-3)
 
 
-def compare(preset, kitti, semantickitti):
-    plain, batch_size, settings = PRESETS[preset]
-    if plain is plain_kpconv:
-        data = SegmentationDataModule(SemanticKitti(semantickitti), sampler="balanced", num_workers=0)
-    else:
-        data = DetectionDataModule(Kitti(kitti), num_workers=0, **KITTI)
-    torch.manual_seed(0)
-    model = build_model(preset, data, **settings)
-    optimizer = model.configure_optimizers()
-    load = partial(data.examples(model.input_spec), data.sampler(model.input_spec).draws(0)[:batch_size])
+class Process(BaseManager):
+    """Hosts a Side, and forwards calls to it."""
 
-    def step(formulation):
-        with formulation():
-            sum(model.losses(load()).values()).backward()
-        optimizer.step()
-        optimizer.zero_grad()
 
-    batch = load()
-    step(nullcontext)  # moves the running statistics off their initial values
-    with model.inferring():
-        ours = plain.output(model, batch)
-        with plain.formulation(exact=True):
-            torch.testing.assert_close(ours, plain.output(model, batch), rtol=1e-3, atol=1e-3)
+Process.register("Side", Side)
 
-    steps = [partial(step, nullcontext), partial(step, partial(plain.formulation, exact=False))]
-    ours, theirs = race(*steps, rounds=7, calls=1)
-    times = [spread(ours), spread(theirs), spread(theirs / ours)]
-    memory = [figure(peak_megabytes(step)) for step in steps]
-    return [f"`{preset}`", f"{len(batch.points):,}", *times, *memory, f"{product_share(steps[0]):.0%}"]
+
+def compare(preset, *folders):
+    spawn = multiprocessing.get_context("spawn")
+    with Process(ctx=spawn) as first, Process(ctx=spawn) as second:
+        ours, plain = first.Side(preset, *folders, is_plain=False), second.Side(preset, *folders, is_plain=True)
+        memory = [figure(side.megabytes()) for side in (ours, plain)]
+        our_times, plain_times = race(ours.step, plain.step, rounds=7, calls=1)
+        times = [spread(our_times), spread(plain_times), spread(plain_times / our_times)]
+        share = ours.product_share()
+        ours.check_outputs()
+        return [f"`{preset}`", f"{ours.points():,}", *times, *memory, f"{share:.0%}"]
 
 
 if __name__ == "__main__":
-    keep_freed_memory()
     print(f"{torch.get_num_threads()} thread(s)\n")
     columns = ["Model", "Points", "Ours, ms", "Plain, ms", "Ratio", "Ours, MB", "Plain, MB", "Products"]
     print_table(columns, (compare(preset, *sys.argv[1:3]) for preset in sys.argv[3:] or PRESETS))

@@ -22,7 +22,7 @@ POINTS_IN_KERNEL = 20  # one in each cell, where a kernel lies on a surface
 SPHERE_CELLS = 50  # the paper's rule for the radius
 SPHERES, QUERIES = 64, 500  # in the whole sample; in each cloud or level
 PERCENTILE = 90
-MOST_NEIGHBORS, MOST_POINTS = 400, 200_000
+MOST_NEIGHBORS, FULLEST_SPHERE = 400, 200_000
 
 REASONS = {
     "sphere_radius": f"{SPHERE_CELLS} cells, or fewer if the spheres would often exceed model.max_points",
@@ -64,7 +64,7 @@ class Calibration:
             places = [(part, centre) for part in parts for centre in rng.choice(part.xyz, -(-SPHERES // len(parts)))]
             radius = radius or _rounded(min(SPHERE_CELLS * cell.value, self._affordable_radius(places)))
             parts = [cut_sphere(part, centre, radius, self.own_ground).scene for part, centre in places]
-        budget = self.max_points or min(_usual_most([len(part) for part in parts]), MOST_POINTS)
+        budget = self.max_points or min(_usual_most([len(part) for part in parts]), FULLEST_SPHERE)
         thinned = [rng.permutation(part.xyz)[:budget] for part in parts]
         counts = zip(*(self._neighbor_counts(xyz, cell.value) for xyz in thinned), strict=True)
         values = {
@@ -90,7 +90,7 @@ class Calibration:
 
     def _affordable_radius(self, places: Sequence[tuple[Scene, np.ndarray]]) -> float:
         """The largest at which few of the spheres in these places exceed a stated `max_points`."""
-        most = self.max_points or MOST_POINTS
+        most = self.max_points or FULLEST_SPHERE
         distances = (np.linalg.norm(part.xyz - centre, axis=1) for part, centre in places)
         radii = [np.partition(gaps, most)[most] if len(gaps) > most else math.inf for gaps in distances]
         return float(np.percentile(radii, 100 - PERCENTILE, method="lower"))

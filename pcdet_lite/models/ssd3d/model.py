@@ -19,7 +19,7 @@ from pcdet_lite.nn.suppression import Suppression
 from pcdet_lite.structures import Batch, Choice, DataSpec, DataStats, InputSpec
 
 POSITION_FEATURES = 4
-MOST_POINTS = 65_536  # what the paper takes of ten nuScenes sweeps
+LARGEST_SAMPLE = 65_536  # what the paper takes of ten nuScenes sweeps
 
 
 class SSD3D(Detector):
@@ -58,8 +58,8 @@ class SSD3D(Detector):
     def choose(cls, data: DataSpec, stats: DataStats, settings: Mapping[str, Any]) -> dict[str, Choice]:
         first = settings["layers"][0]
         centres = max(first.get(kind, 0) for kind in ("by_foreground", "by_features", "by_distance"))
-        count = max(min(2 ** round(math.log2(stats.points_per_frame)), MOST_POINTS), centres)
-        reason = f"a usual frame has {stats.points_per_frame:,.0f} in range; from {centres:,} to {MOST_POINTS:,}"
+        count = max(min(2 ** round(math.log2(stats.points_per_frame)), LARGEST_SAMPLE), centres)
+        reason = f"a usual frame has {stats.points_per_frame:,.0f} in range; from {centres:,} to {LARGEST_SAMPLE:,}"
         return {"num_points": Choice(count, reason)}
 
     @property

@@ -33,11 +33,15 @@ class Shim:
 
     def install(self, monkeypatch):
         """Send CPU tensors down each op's CUDA side, and its launches here."""
-        cuda = torch.DispatchKeySet(torch.DispatchKey.CUDA)
-        ops = torch.ops.pcdet_lite
-        monkeypatch.setattr(
-            dispatch, "run_on_cpu", lambda name, *args: getattr(ops, name).default.redispatch(cuda, *args)
-        )
+        cuda, on_cpu = torch.DispatchKey.CUDA, dispatch.run_on_cpu
+
+        def on_cuda(name, *args):
+            op = getattr(torch.ops.pcdet_lite, name).default
+            if not op.has_kernel_for_dispatch_key(cuda):  # a shortcut that a GPU never takes
+                return on_cpu(name, *args)
+            return op.redispatch(torch.DispatchKeySet(cuda), *args)
+
+        monkeypatch.setattr(dispatch, "run_on_cpu", on_cuda)
         monkeypatch.setattr(driver, "run", self.run)
 
     def run(self, source, name, blocks, threads, device, values):
