@@ -8,6 +8,8 @@ import torch
 
 from tests.ops.devices import device, shim, shim_folder  # noqa: F401
 
+OUTSIDE_SETTINGS = ("WANDB_API_KEY", "WANDB_MODE", "SLURM_", "MASTER_", "LOCAL_RANK", "FORCE_COLOR")
+
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 hypothesis.settings.load_profile("seeded")
 
@@ -42,7 +44,8 @@ def private_home(tmp_path_factory):
             patch.setenv(name, str(home))
         patch.setenv("NETRC", str(home / "netrc"))
         patch.setenv("WANDB_ERROR_REPORTING", "false")
-        patch.delenv("WANDB_API_KEY", raising=False)
+        for name in [name for name in os.environ if name.startswith(OUTSIDE_SETTINGS)]:
+            patch.delenv(name)
         patch.setenv("OMP_NUM_THREADS", "1")
         torch.set_num_threads(1)
         yield

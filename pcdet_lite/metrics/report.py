@@ -4,12 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
-from typing import Any, Protocol
 
 import numpy as np
-
-from pcdet_lite.structures import Detections
 
 
 @dataclass(frozen=True)
@@ -35,11 +31,3 @@ class Report:
             self.curves | other.curves,
             self.confusion if other.confusion is None else other.confusion,
         )
-
-
-class DetectionBenchmark(Protocol):
-    """A public benchmark's protocol. A reference is what its dataset's `reference(frame)` returns."""
-
-    def score(self, references: Sequence[Any], found: Sequence[Detections]) -> Report: ...
-
-    def write_submission(self, references: Sequence[Any], found: Sequence[Detections], folder: Path) -> None: ...

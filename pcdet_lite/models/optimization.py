@@ -32,9 +32,7 @@ class Optimization:
     def build(self, groups: list[dict[str, Any]]) -> torch.optim.Optimizer:
         """A group may scale its rate with a `lr_factor` entry."""
         if self.name == "sgd":
-            # Fused only on the CPU: Lightning cannot clip a fused optimizer's gradients in 16-mixed.
-            on_cpu = all(parameter.is_cpu for group in groups for parameter in group["params"])
-            return torch.optim.SGD(groups, self.lr, self.momentum, weight_decay=self.weight_decay, fused=on_cpu or None)
+            return torch.optim.SGD(groups, self.lr, self.momentum, weight_decay=self.weight_decay)
         kind = Muon if self.name == "muon" else torch.optim.AdamW
         return kind(groups, self.lr, (self.momentum, self.beta2), weight_decay=self.weight_decay, foreach=True)
 

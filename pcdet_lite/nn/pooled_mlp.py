@@ -12,14 +12,14 @@ from pcdet_lite.ops.linear_max import LinearMax
 
 
 def pooled(layers: Sequence[nn.Module], rows: Tensor, offsets: Tensor) -> Tensor:
-    """[E, C] -> [S, C']: `layers`, which end as `mlp` does, then the maximum over each run of rows."""
+    """[E, C] -> [S, C']: `layers`, which are the end of an `mlp`, then the maximum over each run of rows."""
     hidden, last = layers[:-3], layers[-3:]
     for layer in hidden:
         rows = layer(rows)
-    match last:
-        case [nn.Linear() as linear, RowNorm(training=True, synced=False) as norm, nn.ReLU()] if len(
-            rows
-        ) > 1 and float32_on_cpu(rows, linear.weight):
+    if len(last) == 3 and len(rows) > 1 and float32_on_cpu(rows):
+        linear, norm, _ = last
+        assert isinstance(linear, nn.Linear) and isinstance(norm, RowNorm)
+        if norm.training and not norm.synced:
             return _pool_first(linear, norm, rows, offsets)
     for layer in last:
         rows = layer(rows)

@@ -22,6 +22,11 @@ def as_tensor(value: Array | Sequence) -> Tensor:
     return torch.from_numpy(array if shareable else array.copy())
 
 
+def constant(values: Sequence, beside: Tensor, dtype: torch.dtype = torch.float32) -> Tensor:
+    """Numbers on a tensor's device. `new_tensor` would wait for the GPU to finish its queue."""
+    return torch.tensor(values, dtype=dtype).to(beside.device, non_blocking=True)
+
+
 def as_rows(name: str, value: Array, columns: int | None = None, *, beside: Tensor | None = None) -> Tensor:
     """`value` as a floating-point `[N, columns]` tensor, which must be on the device of `beside`."""
     rows = as_tensor(value)

@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor
 
+from pcdet_lite.ops.arguments import constant
 from pcdet_lite.ops.dispatch import kernel, on_any_device
 from pcdet_lite.ops.launch import launch_over
 
@@ -77,9 +78,8 @@ def neighbor_table(keys: Tensor, grid: Triple, window: Window) -> NeighborTable:
         raise ValueError(f"keys must be int64 [V] in a grid with cells, not {keys.dtype} {list(keys.shape)} in {grid}.")
     if keys.is_cpu and len(keys) and (keys[0] < 0 or (keys.diff() <= 0).any()):
         raise ValueError("keys must rise, from 0 or more.")
-    geometry = torch.tensor([grid, window.out_grid(grid), window.kernel, window.stride, window.padding])
-    geometry, keys = geometry.to(keys.device, non_blocking=True), keys.contiguous()
-    out_keys = keys
+    geometry = constant([grid, window.out_grid(grid), window.kernel, window.stride, window.padding], keys, torch.int64)
+    out_keys = keys = keys.contiguous()
     if not window.submanifold:
         most = math.prod(math.ceil(size / stride) for size, stride in zip(window.kernel, window.stride, strict=True))
         reached, count = keys.new_empty(len(keys) * most), keys.new_empty(1)

@@ -13,6 +13,7 @@ from torch import Tensor
 from pcdet_lite import ops
 from pcdet_lite.ops.dense_conv import dense_conv
 from pcdet_lite.ops.kernel_points import closest_neighbors, kernel_sums
+from pcdet_lite.ops.linear_max import LinearMax
 from pcdet_lite.ops.neighbor_max import neighbor_max
 from pcdet_lite.ops.sparse_conv import sparse_conv
 from pcdet_lite.ops.sparse_table import Window, neighbor_table
@@ -117,7 +118,14 @@ def _voxelize(device: str) -> Pairs:
 
 def _segment_max(device: str) -> Pairs:
     offsets, values = torch.arange(0, POINTS + 1, 5), _distinct(POINTS, 20)
-    return _with_gradients(lambda v: ops.segment_max(v, offsets), lambda v: v.view(-1, 5, 20).amax(1), device, values)
+    pairs = _with_gradients(lambda v: ops.segment_max(v, offsets), lambda v: v.view(-1, 5, 20).amax(1), device, values)
+    if device == "cpu":  # where alone it can be fused with a linear layer
+        fused, plain = (
+            lambda rows, weight: LinearMax.apply(rows, weight, offsets)[0],
+            lambda rows, weight: (rows @ weight.T).view(-1, 5, 8).max(1).values,
+        )
+        pairs += _with_gradients(fused, plain, device, values, _numbers(8, 20))
+    return pairs
 
 
 def _neighbor_max(device: str) -> Pairs:

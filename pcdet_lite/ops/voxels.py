@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pcdet_lite.ops.arguments import MAX_ROWS, Array, Offsets, as_count, as_offsets, as_rows
+from pcdet_lite.ops.arguments import MAX_ROWS, Array, Offsets, as_count, as_offsets, as_rows, constant
 from pcdet_lite.ops.dispatch import has_kernels, kernel, on_any_device
 from pcdet_lite.ops.launch import C_TYPES, launch_over
 from pcdet_lite.ops.segment import RunMax, RunMean
@@ -87,7 +87,7 @@ def voxelize(
     voxel_cap = MAX_ROWS if max_voxels is None else as_count("max_voxels", max_voxels, least=1)
 
     points = points if points.dtype == torch.float64 else points.float()
-    spec = torch.tensor([low, high, size, cells], dtype=torch.float64).to(points.device, non_blocking=True)
+    spec = constant([low, high, size, cells], points, torch.float64)
     total = points.shape[0]
     coords, point_voxel, counts = offsets.new_empty(total, 4), offsets.new_empty(total), offsets.new_empty(total)
     totals = offsets.new_empty(3)

@@ -47,7 +47,7 @@ def channels_first_map(voxels):
 def looped_heatmap(batch, centres, channel, channels):
     grid = centres.grid
     heat = torch.zeros(len(batch), grid.rows, grid.columns, channels)
-    for box in centres.counts.nonzero()[:, 0]:
+    for box in centres.counted.nonzero()[:, 0]:
         radius, (x, y) = int(gaussian_radius(batch.boxes[box, None, 3:5] / grid.cell)), centres.peak[box].tolist()
         xs = torch.arange(max(x - radius, 0), min(x + radius + 1, grid.columns))
         ys = torch.arange(max(y - radius, 0), min(y + radius + 1, grid.rows))

@@ -2,68 +2,98 @@
 
 import sys
 from collections import Counter
+from functools import partial
 from pathlib import Path
 
 import pytest
 import torch
 from torch.overrides import TorchFunctionMode
+from torch.utils._python_dispatch import TorchDispatchMode
 
 from pcdet_lite.data import Demo, DetectionDataModule, SegmentationDataModule
 from pcdet_lite.ops import dispatch
 from tests.models.tiny import tiny_model
 
-READS = {"item", "tolist", "numpy", "cpu", "__bool__", "__int__", "__float__", "__index__", "equal"}
-SIZED_BY_VALUES = {"nonzero", "argwhere", "masked_select", "unique", "unique_consecutive", "bincount"}
+COPIES = {"tolist", "numpy", "cpu", "new_tensor"}
+READS = {"_local_scalar_dense", "equal", "allclose", "nonzero", "masked_select", "_unique2", "unique_dim", "bincount"}
 
 
-def waits(name, args, kwargs):
-    if name in ("__getitem__", "__setitem__"):
-        keys = args[1] if isinstance(args[1], tuple) else [args[1]]
-        return any(isinstance(key, list) or getattr(key, "dtype", None) is torch.bool for key in keys)
-    if name == "repeat_interleave":
-        return "output_size" not in kwargs and torch.is_tensor(args[min(1, len(args) - 1)])
-    if name in ("tensor", "as_tensor"):  # a copy to the device waits too, unless it is asked not to
-        return "device" in kwargs
-    return name in READS | SIZED_BY_VALUES | {"new_tensor"} or (name == "where" and len(args) == 1)
+def caller():
+    """The nearest frame outside torch, above the mode that asks."""
+    frame = sys._getframe(2)
+    while "/torch/" in frame.f_code.co_filename or frame.f_code.co_name.startswith("__torch_"):
+        frame = frame.f_back
+    return frame.f_code
 
 
-class Waits(TorchFunctionMode):
-    """By the name of our file that waits. Tensors deny being on the CPU, so that no check of values runs."""
+class Calls(TorchFunctionMode):
+    """The waits that only Python sees. Tensors deny being on the CPU, so that no check of values runs."""
 
-    def __init__(self):
+    def __init__(self, counts):
         super().__init__()
-        self.counts = Counter()
+        self.counts, self.on_host = counts, None
 
     def __torch_function__(self, function, types, args=(), kwargs=None):
-        caller, kwargs = sys._getframe(1), kwargs or {}
-        while Path(torch.__file__).parent in Path(caller.f_code.co_filename).parents:
-            caller = caller.f_back
         if function == torch.Tensor.is_cpu.__get__:
-            return caller.f_code is dispatch.has_kernels.__code__
-        if waits(function.__name__, args, kwargs):
-            self.counts[Path(caller.f_code.co_filename).stem] += 1
-        return function(*args, **kwargs)
+            return caller() is dispatch.has_kernels.__code__
+        if self.waits(function.__name__, args, kwargs or {}):
+            self.counts[Path(caller().co_filename).stem] += 1
+        result = function(*args, **kwargs or {})
+        if function is torch.tensor:
+            self.on_host = result
+        return result
+
+    def waits(self, name, args, kwargs):
+        if name in ("__getitem__", "__setitem__"):
+            keys = args[1] if isinstance(args[1], tuple) else [args[1]]
+            return any(isinstance(key, list) or getattr(key, "dtype", None) is torch.bool for key in keys)
+        if name == "repeat_interleave":
+            return "output_size" not in kwargs and torch.is_tensor(args[min(1, len(args) - 1)])
+        if name == "to":  # a copy to the device waits too, unless it is asked not to
+            return args[0] is self.on_host and not kwargs.get("non_blocking")
+        return name in COPIES or (name in ("tensor", "as_tensor") and "device" in kwargs)
 
 
-def count_waits(model, batch, monkeypatch):
-    mode, launch = Waits(), dispatch.run_on_cpu
+class Reads(TorchDispatchMode):
+    """Values that reach the host, or that size an output."""
 
-    def watched_launch(*args):  # torch switches a mode off inside the ops that it sees
-        with mode:
-            launch(*args)
+    def __init__(self, counts):
+        super().__init__()
+        self.counts = counts
 
-    monkeypatch.setattr(dispatch, "run_on_cpu", watched_launch)
-    with mode:
-        model.losses(batch)
-    return mode.counts
+    def __torch_dispatch__(self, function, types, args=(), kwargs=None):
+        if function.overloadpacket.__name__ in READS:
+            self.counts[Path(caller().co_filename).stem] += 1
+        with torch._C.DisableTorchFunction():
+            return function(*args, **kwargs or {})
 
 
-def test_the_counter_sees_each_kind_of_wait():
-    values = torch.arange(3)
-    with Waits() as mode:
-        values.tolist(), int(values[0]), values[values > 0], values.repeat_interleave(values), values.new_tensor([1])
-        values.sum(), values[values], values.repeat_interleave(2)
-    assert mode.counts == {"test_host_waits": 5}
+def count_waits(job, monkeypatch):
+    """By the name of the file that waits."""
+    counts, launch = Counter(), dispatch.run_on_cpu
+
+    def watched(job, *args):  # torch switches a mode off inside the ops that it sees
+        with torch._C._EnableTorchFunction(), Calls(counts), Reads(counts):
+            job(*args)
+
+    monkeypatch.setattr(dispatch, "run_on_cpu", partial(watched, launch))
+    watched(job)
+    return counts
+
+
+@pytest.mark.parametrize(
+    "job",
+    [
+        lambda values: values.tolist(),
+        lambda values: values[: values[1]],
+        lambda values: values[values > 0],
+        lambda values: values.repeat_interleave(values),
+        lambda values: values.new_tensor([1]),
+        lambda values: torch.tensor([1]).to(values.device),
+    ],
+)
+def test_the_counter_sees_each_kind_of_wait(job, monkeypatch):
+    assert count_waits(partial(job, torch.arange(3)), monkeypatch) == {"test_host_waits": 1}
 
 
 @pytest.mark.parametrize(
@@ -76,10 +106,10 @@ def test_the_counter_sees_each_kind_of_wait():
         ("tiny_kpconv_det", {"voxels": 2, "seeds": 1, "set_abstraction": 1}),  # the largest cloud
     ],
 )
-def test_the_losses_wait_for_the_device_only_to_learn_an_output_s_size(preset, sizes, shim, monkeypatch):
+def test_both_passes_wait_for_the_device_only_to_learn_an_output_s_size(preset, sizes, shim, monkeypatch):
     task = SegmentationDataModule if preset == "tiny_kpconv" else DetectionDataModule
     data = task(Demo(train_frames=4, val_frames=1), batch_size=2, num_workers=0)
     model = tiny_model(data, preset)
     batch = next(iter(data.train_dataloader(model.input_spec)))
     shim.install(monkeypatch)
-    assert count_waits(model, batch, monkeypatch) == sizes
+    assert count_waits(lambda: sum(model.losses(batch).values()).backward(), monkeypatch) == sizes

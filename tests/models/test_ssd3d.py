@@ -12,9 +12,9 @@ import pcdet_lite
 from pcdet_lite.data import DetectionDataModule
 from pcdet_lite.inputs.pack import pack
 from pcdet_lite.models.ssd3d.backbone import FusionSampler, Layer
-from pcdet_lite.models.ssd3d.decode import Suppression, decode
-from pcdet_lite.models.ssd3d.head import Output
-from pcdet_lite.models.ssd3d.loss import Loss
+from pcdet_lite.nn.candidates.decode import Suppression, decode
+from pcdet_lite.nn.candidates.head import Output
+from pcdet_lite.nn.candidates.loss import Loss
 from pcdet_lite.nn.heading import AxisHeading, BinnedHeading
 from pcdet_lite.nn.set_abstraction import PointSet
 from pcdet_lite.structures import Boxes, DataSpec, InputSpec, Scene, UserError

@@ -24,8 +24,9 @@ def by_the_formula(weight, kernel_of, xyz, features, radius):
     return torch.stack(rows)
 
 
-@pytest.fixture
-def cloud():
+@pytest.fixture(params=[0, 64], ids=["sums_gathered_again", "sums_kept"])
+def cloud(request, monkeypatch):
+    monkeypatch.setattr("pcdet_lite.nn.kpconv.conv.WIDE", request.param)
     torch.manual_seed(0)
     return torch.rand(30, 3), torch.randn(30, 5, requires_grad=True)
 

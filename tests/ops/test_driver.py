@@ -26,9 +26,9 @@ def test_a_launch_reaches_the_driver_with_its_context_stream_and_arguments(tmp_p
     library = tmp_path / "libcuda.so.1"
     source = Path(__file__).with_name("fake_libcuda.cpp")
     subprocess.run(["c++", "-shared", "-fPIC", f"-Wl,-soname,{library.name}", source, "-o", library], check=True)
-    child = multiprocessing.get_context("fork").Process(target=launch_twice, args=[library])
+    child = multiprocessing.get_context("fork").Process(target=launch_twice, args=[library], daemon=True)
     child.start()
-    child.join()
+    child.join(120)
     output = capfd.readouterr()
     assert child.exitcode == 0, output.err
     assert output.out.splitlines() == [

@@ -1,5 +1,6 @@
 """Commands in real processes, forked from a server that has paid for the imports once."""
 
+import contextlib
 import gc
 import multiprocessing
 import os
@@ -21,6 +22,8 @@ ROOT = Path(__file__).parents[2]
 PATIENCE = 400  # seconds; only a hang takes them
 FAMILIES = ("tiny_3dssd", "tiny_centerpoint", "tiny_kpconv")
 PRESETS = sorted(path.stem for path in (CONF / "model").glob("tiny_*.yaml"))
+FIRST_PORT = 20_000 + os.getpid() % 100 * 100
+PORTS = iter(range(FIRST_PORT, FIRST_PORT + 100))
 TWO_RANKS = ("trainer=ddp", "trainer.accelerator=cpu", "trainer.devices=2")
 
 FORKS = multiprocessing.get_context("forkserver")
@@ -99,8 +102,11 @@ def saved(folder, name="last"):
 
 
 def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        return str(server.getsockname()[1])
+    """Below the range that the system hands out, where another test's socket could take it before it is bound."""
+    for port in PORTS:
+        with contextlib.suppress(OSError), socket.create_server(("127.0.0.1", port)):
+            return str(port)
+    raise AssertionError("No port is free.")
 
 
 def wait_until(condition, explain=str):

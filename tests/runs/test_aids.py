@@ -20,6 +20,13 @@ def test_bf16_trains_every_model_with_float32_losses(tmp_path, model):
     assert saved(tmp_path)["global_step"] == 4
 
 
+@pytest.mark.parametrize("optimizer", ["sgd", "muon"])
+def test_the_other_optimizers_take_clipped_gradients_in_bf16(tmp_path, optimizer):
+    options = ("trainer.precision=bf16-mixed", "trainer.gradient_clip_val=1.0", "trainer.max_epochs=1")
+    train(tmp_path, *options, f"++optimizer.name={optimizer}").succeeded()
+    assert saved(tmp_path)["global_step"] == 4
+
+
 def test_a_precision_that_would_round_the_points_is_refused(tmp_path):
     train(tmp_path, "trainer.precision=bf16-true").refused("trainer.precision", "bf16-mixed")
 

@@ -69,7 +69,10 @@ def test_a_wrong_monitor_costs_no_training(tmp_path):
     assert "val/mAP" in json.loads((tmp_path / "metrics.json").read_text())
 
 
-@pytest.mark.parametrize("devices", [("trainer.devices=999",), ("trainer.accelerator=cuda", "trainer.devices=[99]")])
+@pytest.mark.parametrize(
+    "devices",
+    [("trainer.accelerator=auto", "trainer.devices=999"), ("trainer.accelerator=cuda", "trainer.devices=[99]")],
+)
 def test_asking_for_gpus_that_are_not_there_exits_2_and_leaves_no_folder(tmp_path, devices):
     train(tmp_path / "run", "trainer=ddp", *devices).refused("GPU(s)", "found")
     assert not list(tmp_path.iterdir())

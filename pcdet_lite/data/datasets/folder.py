@@ -127,7 +127,7 @@ class Folder(Dataset):
         return paired
 
     def _is_labelled(self, frame: str) -> bool:
-        return frame in self._box_files or self._point_labels.labels(frame)
+        return frame in self._box_files or self._point_labels.has_labels(frame)
 
     def _report_unpaired(self) -> None:
         bare = [path for frame, path in self.layout.scans.items() if not self._is_labelled(frame)]

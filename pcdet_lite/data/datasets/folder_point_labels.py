@@ -38,12 +38,12 @@ class PointLabelSource:
         named = read_point_labels(next(iter(files.values()))).names if files and files is layout.point_labels else {}
         self.names = [named.get(number, str(number)) for number in self.ids]
 
-    def labels(self, frame: str) -> bool:
+    def has_labels(self, frame: str) -> bool:
         return bool(self.column) or frame in self.layout.point_labels
 
     def read(self, frame: str, cloud: io.PointCloud) -> np.ndarray | None:
         """[N] indices into `names`, or UNLABELLED."""
-        if not self.labels(frame):
+        if not self.has_labels(frame):
             return None
         ids = self._file_ids(frame, cloud)
         return np.where(_is_class(ids), np.searchsorted(self.ids, ids), UNLABELLED).astype(np.int16)

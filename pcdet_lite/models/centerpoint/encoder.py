@@ -10,6 +10,7 @@ from pcdet_lite import ops
 from pcdet_lite.models.centerpoint.grid import VoxelGrid
 from pcdet_lite.nn.mlp import RowNorm
 from pcdet_lite.nn.sparse.tensor import VoxelFeatures
+from pcdet_lite.ops.arguments import constant
 from pcdet_lite.structures import Batch
 
 OFFSET_GAIN = 12**0.5  # an offset that is uniform within its voxel then has a spread of 1
@@ -46,7 +47,7 @@ class VoxelEncoder(nn.Module):
 
     def _with_offsets(self, batch: Batch, voxels: ops.Voxels, corner: Sequence[float]) -> Tensor:
         """Each point, its offset from its voxel's mean, and that from its voxel's centre."""
-        low, size = torch.tensor([corner, self.grid.size]).to(batch.points.device, non_blocking=True)
+        low, size = constant([corner, self.grid.size], batch.points)
         centres = low + (voxels.coords[:, 1:].flip(1) + 0.5) * size
         offsets = batch.xyz.repeat(1, 2) - _at_points(torch.cat([voxels.mean(batch.xyz), centres], dim=1), voxels)
         if self.relative:

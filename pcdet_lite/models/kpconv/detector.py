@@ -10,9 +10,9 @@ from pcdet_lite.models.detector import Detector
 from pcdet_lite.models.kpconv.calibration import calibrate
 from pcdet_lite.models.kpconv.network import Decoder, Encoded, Encoder, Length, Stages, parameter_groups
 from pcdet_lite.models.kpconv.seeds import SeedSampler
-from pcdet_lite.models.ssd3d.decode import decode
-from pcdet_lite.models.ssd3d.head import CandidateLayer, Head, Output
-from pcdet_lite.models.ssd3d.loss import Loss, Term
+from pcdet_lite.nn.candidates.decode import decode
+from pcdet_lite.nn.candidates.head import CandidateLayer, Head, Output
+from pcdet_lite.nn.candidates.loss import Loss, Term
 from pcdet_lite.nn.heading import AxisHeading
 from pcdet_lite.nn.set_abstraction import Scale
 from pcdet_lite.nn.suppression import Suppression

@@ -26,7 +26,7 @@ class KPFCNN(Segmenter):
         max_points: PositiveInt,
         neighbor_limits: tuple[PositiveInt, ...],
         height_scale: Length = 1.0,
-        cell_factor: Length = 1.0,
+        cell_factor: Length = 1.0,  # only `choose` reads it
         class_weights: dict[str, NonNegativeFloat] | None = None,
     ) -> None:
         super().__init__(data)

@@ -7,9 +7,10 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from pcdet_lite import ops
-from pcdet_lite.models.ssd3d.backbone import Foreground
+from pcdet_lite.nn.candidates.head import Foreground
 from pcdet_lite.nn.kpconv.pyramid import Level
 from pcdet_lite.nn.set_abstraction import PointSet, even_offsets
+from pcdet_lite.ops.arguments import constant
 from pcdet_lite.structures import UserError
 
 
@@ -26,8 +27,7 @@ class SeedSampler(nn.Module):
     def forward(self, level: Level, features: Tensor, extent: Sequence[float]) -> tuple[PointSet, PointSet, Foreground]:
         """The seeds, the points kept, and every point's score."""
         # A short cloud repeats its points. An empty one is the appended spot, in a corner of the range.
-        corner = torch.tensor([extent[:3]], dtype=level.xyz.dtype).to(level.xyz.device, non_blocking=True)
-        xyz, features = torch.cat([level.xyz, corner]), F.pad(features, (0, 0, 0, 1))
+        xyz, features = torch.cat([level.xyz, constant([extent[:3]], level.xyz)]), F.pad(features, (0, 0, 0, 1))
         starts, counts = level.offsets[:-1, None], level.offsets.diff()[:, None]
         slots = torch.arange(max(int(counts.max()), self.kept), device=counts.device)
         rows = torch.where(counts > 0, starts + slots % counts.clamp(min=1), len(level.xyz))

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from pcdet_lite import ops
+from pcdet_lite.nn.candidates.head import Foreground
 from pcdet_lite.nn.mlp import mlp
 from pcdet_lite.nn.set_abstraction import PointSet, Scale, SetAbstraction, even_offsets
 from pcdet_lite.structures import UserError
@@ -26,12 +27,6 @@ class Layer:
     @property
     def seeds(self) -> int:
         return self.by_foreground + self.by_features
-
-
-@dataclass(frozen=True)
-class Foreground:
-    xyz: Tensor  # [B, N, 3]
-    logits: Tensor  # [B, N]
 
 
 class FusionSampler(nn.Module):

@@ -10,9 +10,9 @@ from torch import Tensor
 
 from pcdet_lite.models.detector import Decoded, Detector
 from pcdet_lite.models.ssd3d.backbone import Backbone, Layer
-from pcdet_lite.models.ssd3d.decode import decode
-from pcdet_lite.models.ssd3d.head import CandidateLayer, Head, Output
-from pcdet_lite.models.ssd3d.loss import Loss, Term
+from pcdet_lite.nn.candidates.decode import decode
+from pcdet_lite.nn.candidates.head import CandidateLayer, Head, Output
+from pcdet_lite.nn.candidates.loss import Loss, Term
 from pcdet_lite.nn.heading import AxisHeading, BinnedHeading
 from pcdet_lite.nn.set_abstraction import PointSet, Scale
 from pcdet_lite.nn.suppression import Suppression

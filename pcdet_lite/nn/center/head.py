@@ -14,6 +14,7 @@ from pcdet_lite.nn.center.groups import check_groups, choose_groups
 from pcdet_lite.nn.center.targets import Centres, Grid, draw_heatmap, regressing_cells
 from pcdet_lite.nn.heading import AxisHeading, VectorHeading
 from pcdet_lite.nn.suppression import Suppression
+from pcdet_lite.ops.arguments import constant
 from pcdet_lite.structures import Batch, Choice, DataSpec, DataStats, Decoded, UserError
 
 Term = Literal["heatmap", "offset", "height", "size", "angle", "direction", "velocity"]
@@ -107,7 +108,7 @@ class CenterHead(nn.Module):
         centres = Centres.of(batch, Grid.over(batch, *maps.heat.shape[1:3]))
         channel = self.label_channel[batch.box_labels]
         group = self.channel_group[channel]
-        objects = maps.heat.new_zeros(self.groups).index_add_(0, group, centres.counts.float()).clamp(min=1)
+        objects = maps.heat.new_zeros(self.groups).index_add_(0, group, centres.counted.float()).clamp(min=1)
 
         heat, ignored = draw_heatmap(batch, centres, channel, len(self.channel_label))
         focal = focal_loss(maps.heat.flatten(0, 2), heat, ignored)
@@ -125,7 +126,7 @@ class CenterHead(nn.Module):
         _, rows, columns, channels = maps.heat.shape
         grid, heat = Grid.over(batch, rows, columns), maps.heat.flatten(1)
         logits, best = heat.topk(min(CANDIDATES_PER_BOX * self.suppression.max_boxes, heat.shape[1]))
-        low, high = torch.tensor(batch.extent).to(heat.device, non_blocking=True).split(3)
+        low, high = constant(batch.extent, heat).split(3)
         found = []
         for scores, index, codes in zip(logits.sigmoid(), best, maps.codes, strict=True):
             cell, channel = index // channels, index % channels

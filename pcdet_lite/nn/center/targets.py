@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from pcdet_lite.nn.suppression import hull_sizes
+from pcdet_lite.ops.arguments import constant
 from pcdet_lite.structures import Batch
 
 MIN_OVERLAP = 0.1
@@ -26,7 +27,7 @@ class Grid:
     def over(cls, batch: Batch, rows: int, columns: int) -> "Grid":
         x_min, y_min, _, x_max, y_max, _ = batch.extent
         pairs = [x_min, y_min], [(x_max - x_min) / columns, (y_max - y_min) / rows], [columns - 1, rows - 1]
-        low, cell, last = torch.tensor(pairs).to(batch.boxes.device, non_blocking=True)
+        low, cell, last = constant(pairs, batch.boxes)
         return cls(low, cell, last.long(), rows, columns)
 
     def index(self, cloud: Tensor, cells: Tensor) -> Tensor:
@@ -45,7 +46,7 @@ class Centres:
     position: Tensor  # [M, 2] in cells
     peak: Tensor  # [M, 2] int64: the cell that holds it
     cloud: Tensor  # [M]
-    counts: Tensor  # [M] bool: neither ignored nor off the map
+    counted: Tensor  # [M] bool: neither ignored nor off the map
 
     @classmethod
     def of(cls, batch: Batch, grid: Grid) -> "Centres":
@@ -67,17 +68,17 @@ def draw_heatmap(batch: Batch, centres: Centres, channel: Tensor, channels: int)
 
     A box that does not count covers its outline and its Gaussian's window with ignored cells.
     """
-    grid, counts = centres.grid, centres.counts
+    grid, counted = centres.grid, centres.counted
     radius = gaussian_radius(batch.boxes[:, 3:5] / grid.cell)[:, None]
     outline = (hull_sizes(batch.boxes) / grid.cell / 2).ceil().long()
-    reach = torch.where(counts[:, None], radius, outline.maximum(radius))
+    reach = torch.where(counted[:, None], radius, outline.maximum(radius))
     box, cells = _windows((centres.peak - reach).clamp(min=0), (centres.peak + reach).minimum(grid.last))
 
     sigma = (2 * radius[box] + 1) / 6
-    values = torch.exp(-((cells - centres.peak[box]) / sigma).square().sum(dim=1) / 2) * counts[box]
+    values = torch.exp(-((cells - centres.peak[box]) / sigma).square().sum(dim=1) / 2) * counted[box]
     index, size = grid.index(centres.cloud[box], cells), len(batch) * grid.rows * grid.columns
     heat = values.new_zeros(size * channels).scatter_reduce_(0, index * channels + channel[box], values, "amax")
-    ignored = values.new_zeros(size).index_add_(0, index, (~counts[box]).float()) > 0
+    ignored = values.new_zeros(size).index_add_(0, index, (~counted[box]).float()) > 0
     return heat.view(size, channels), ignored
 
 
@@ -90,7 +91,7 @@ def regressing_cells(centres: Centres, group: Tensor, groups: int, reach: int, c
     grid, steps = centres.grid, torch.arange(-reach, reach + 1, device=group.device)
     steps = torch.cartesian_prod(steps, steps)
     cells = centres.peak[:, None] + steps
-    usable = centres.counts[:, None] & grid.holds(cells)
+    usable = centres.counted[:, None] & grid.holds(cells)
     rows = (grid.index(centres.cloud[:, None], cells) * groups + group[:, None]) * usable
     offsets = centres.position[:, None] - cells
 

@@ -25,6 +25,7 @@ optimizer:
   lr: 0.01
 
 trainer:
+  accelerator: cpu
   max_epochs: 1
   enable_progress_bar: false
 

@@ -1,10 +1,20 @@
-"""From one box for each candidate to one for each object."""
+"""From the head's numbers to one box for each candidate, and then for each object."""
 
-from pcdet_lite.models.ssd3d.coder import decode_boxes
-from pcdet_lite.models.ssd3d.head import Output
+import torch
+from torch import Tensor
+
+from pcdet_lite.nn.candidates.head import Output
 from pcdet_lite.nn.heading import Heading
 from pcdet_lite.nn.suppression import Suppression
 from pcdet_lite.structures import Decoded
+
+MIN_SIZE = 0.1
+
+
+def decode_boxes(candidates: Tensor, codes: Tensor, heading: Heading, guide: Tensor | None = None) -> Tensor:
+    """[P, 3] and [P, 6 + heading] -> [P, 7]."""
+    centres, sizes = candidates.detach() + codes[:, :3], (2 * codes[:, 3:6]).clamp(min=MIN_SIZE)
+    return torch.cat([centres, sizes, heading.decode(codes[:, 6:], guide)[:, None]], dim=1)
 
 
 def decode(output: Output, heading: Heading, suppression: Suppression, score_threshold: float) -> list[Decoded]:

@@ -6,9 +6,14 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
-from pcdet_lite.models.ssd3d.backbone import Foreground
 from pcdet_lite.nn.mlp import mlp
 from pcdet_lite.nn.set_abstraction import PointSet, Scale, SetAbstraction
+
+
+@dataclass(frozen=True)
+class Foreground:
+    xyz: Tensor  # [B, N, 3]
+    logits: Tensor  # [B, N]
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
 """3DSSD's targets and losses."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal
 
@@ -9,11 +9,11 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from pcdet_lite import ops
-from pcdet_lite.models.ssd3d.backbone import Foreground
-from pcdet_lite.models.ssd3d.coder import decode_boxes
-from pcdet_lite.models.ssd3d.head import Output
+from pcdet_lite.nn.candidates.decode import decode_boxes
+from pcdet_lite.nn.candidates.head import Foreground, Output
 from pcdet_lite.nn.heading import Heading
 from pcdet_lite.nn.set_abstraction import even_offsets
+from pcdet_lite.ops.arguments import constant
 from pcdet_lite.structures import Batch
 from pcdet_lite.structures.geometry import CORNER_SIGNS
 
@@ -43,7 +43,7 @@ class Loss:
 
     def __call__(self, output: Output, batch: Batch) -> dict[str, Tensor]:
         positives = assign(output.candidates, batch, batch.boxes, POSITIVE_DISTANCE)
-        candidates, codes = output.candidates.flatten(0, 1), output.box_codes.flatten(0, 1)
+        candidates, codes = (_only(positives, values) for values in (output.candidates, output.box_codes))
         boxes = decode_boxes(candidates, codes, self.heading, guide=positives.boxes[:, 6])
 
         terms: dict[Term, Tensor] = {
@@ -82,8 +82,8 @@ class Loss:
 
     def _shift(self, output: Output, batch: Batch) -> Tensor:
         voters = assign(output.seeds, batch, _with_margin(batch.boxes))
-        centres = voters.boxes[:, :3] + _beside(voters.boxes, [0, 0, SEED_MARGIN])
-        return _mean(self._distance(output.shifts.flatten(0, 1), centres - output.seeds.flatten(0, 1)), voters.inside)
+        centres = voters.boxes[:, :3] + constant([0, 0, SEED_MARGIN], voters.boxes)
+        return _mean(self._distance(_only(voters, output.shifts), centres - output.seeds.flatten(0, 1)), voters.inside)
 
     def _distance(self, values: Tensor, targets: Tensor) -> Tensor:
         """[P, ...] -> [P]."""
@@ -109,7 +109,7 @@ def centerness(xyz: Tensor, boxes: Tensor) -> Tensor:
 
 def corners(boxes: Tensor) -> Tensor:
     """[P, 7] -> [P, 8, 3]."""
-    local = _beside(boxes, CORNER_SIGNS) * boxes[:, None, 3:6] / 2
+    local = constant(CORNER_SIGNS, boxes) * boxes[:, None, 3:6] / 2
     return _rotate(local, boxes[:, None, 6]) + boxes[:, None, :3]
 
 
@@ -119,18 +119,18 @@ def _foreground(scored: Foreground, batch: Batch) -> Tensor:
     return _mean(F.softplus(-logits), points.inside) + _mean(F.softplus(logits), points.background)
 
 
+def _only(points: Assignment, values: Tensor) -> Tensor:
+    """[B, N, C] -> [P, C], zero outside the boxes. Masked any later, an overflow there would spoil the gradients."""
+    return values.flatten(0, 1).where(points.inside[:, None], 0)
+
+
 def _mean(values: Tensor, counted: Tensor) -> Tensor:
     return values.where(counted, 0).sum() / (counted.sum() + EPSILON)
 
 
 def _with_margin(boxes: Tensor) -> Tensor:
     """Grown on every side, then lowered by as much: points lie on an object's surface, and so on its box's faces."""
-    return boxes + SEED_MARGIN * _beside(boxes, [0, 0, -1, 2, 2, 2, 0])
-
-
-def _beside(tensor: Tensor, values: Sequence) -> Tensor:
-    """Constants on the tensor's device. `new_tensor` would wait for the GPU to finish its queue."""
-    return torch.tensor(values, dtype=tensor.dtype).to(tensor.device, non_blocking=True)
+    return boxes + SEED_MARGIN * constant([0, 0, -1, 2, 2, 2, 0], boxes)
 
 
 def _rotate(vectors: Tensor, angle: Tensor) -> Tensor:
