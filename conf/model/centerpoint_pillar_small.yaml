@@ -31,8 +31,8 @@ optimizer:
   warmup: 0.15
 
 trainer:
-  max_epochs: 9
-  check_val_every_n_epoch: 3
+  max_epochs: 20
+  check_val_every_n_epoch: 10
   gradient_clip_val: 10.0
 
 data:

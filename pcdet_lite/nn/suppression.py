@@ -27,6 +27,10 @@ class Suppression:
     max_boxes: PositiveInt
     radii: tuple[PositiveFloat, ...] | None = None  # circle: one for each group, or else the better box's shorter side
 
+    def __post_init__(self) -> None:
+        if self.radii is not None and self.method != "circle":
+            raise ValueError("radii count only with method=circle")
+
     def __call__(self, found: Decoded, groups: Tensor, score_threshold: float) -> Decoded:
         """`groups` [M] says which of one cloud's boxes compete. Boxes that are not finite are dropped."""
         finite = (found.boxes.sum(dim=1) + found.scores).isfinite().nonzero()[:, 0]

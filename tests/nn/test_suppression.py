@@ -6,7 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pcdet_lite.nn.suppression import Suppression
-from pcdet_lite.structures import Decoded
+from pcdet_lite.runs.build import checked
+from pcdet_lite.structures import Decoded, UserError
 
 
 @given(seed=st.integers(0, 999), count=st.integers(0, 60), radii=st.sampled_from([None, (2.0, 0.7)]))
@@ -30,3 +31,8 @@ def test_boxes_compete_within_their_group_whatever_their_class(method):
     kept = Suppression(method, 0.1, 10)(found, torch.tensor([0, 0, 1]), 0.0)
     assert kept.labels.tolist() == [1, 2]
     assert kept.velocity.tolist() == [[2, 3], [4, 5]]
+
+
+def test_radii_are_refused_where_they_would_do_nothing():
+    with pytest.raises(UserError, match="radii count only with method=circle"):
+        checked(Suppression, {"method": "rotated", "iou": 0.2, "max_boxes": 9, "radii": [1.0]}, "suppression")
