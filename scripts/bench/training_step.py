@@ -8,9 +8,8 @@ forward and backward passes, and the update.
 
 import multiprocessing
 import sys
-from contextlib import nullcontext
-from functools import partial
-from multiprocessing.managers import BaseManager
+from contextlib import contextmanager, nullcontext
+from functools import cache, partial
 
 import torch
 
@@ -76,23 +75,28 @@ class Side:
                 torch.testing.assert_close(ours, self.plain.output(self.model, batch), rtol=1e-3, atol=1e-3)
 
 
-class Process(BaseManager):
-    """Hosts a Side, and forwards calls to it."""
+side_of = cache(Side)
 
 
-Process.register("Side", Side)
+def act(side, method):
+    return getattr(side_of(*side), method)()
+
+
+@contextmanager
+def hosted(*side):
+    """A function that calls a Side's method, by name, in the Side's own process."""
+    with multiprocessing.get_context("spawn").Pool(1) as pool:
+        yield lambda method: pool.apply(act, (side, method))
 
 
 def compare(preset, *folders):
-    spawn = multiprocessing.get_context("spawn")
-    with Process(ctx=spawn) as first, Process(ctx=spawn) as second:
-        ours, plain = first.Side(preset, *folders, is_plain=False), second.Side(preset, *folders, is_plain=True)
-        memory = [figure(side.megabytes()) for side in (ours, plain)]
-        our_times, plain_times = race(ours.step, plain.step, rounds=7, calls=1)
+    with hosted(preset, *folders, False) as ours, hosted(preset, *folders, True) as plain:
+        memory = [figure(side("megabytes")) for side in (ours, plain)]
+        our_times, plain_times = race(partial(ours, "step"), partial(plain, "step"), rounds=7, calls=1)
         times = [spread(our_times), spread(plain_times), spread(plain_times / our_times)]
-        share = ours.product_share()
-        ours.check_outputs()
-        return [f"`{preset}`", f"{ours.points():,}", *times, *memory, f"{share:.0%}"]
+        share = ours("product_share")
+        ours("check_outputs")
+        return [f"`{preset}`", f"{ours('points'):,}", *times, *memory, f"{share:.0%}"]
 
 
 if __name__ == "__main__":
