@@ -36,7 +36,7 @@ trainer:
   gradient_clip_val: 10.0
 
 data:
-  chips: true  # better boxes than whole frames give, in less than half the time
+  chips: true  # better boxes than whole frames give, and sooner
   batch_size: 2
   epoch_size: 400  # whatever the dataset's size, a run takes the same minutes
   paste:
