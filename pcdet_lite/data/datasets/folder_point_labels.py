@@ -65,7 +65,7 @@ class PointLabelSource:
         return next((name for name in LABEL_COLUMNS if name in features), None)
 
     def _find_ids(self) -> dict[str, np.ndarray]:
-        frames, found = list(filter(self.labels, self.layout.scans)), np.zeros(0, np.int32)
+        frames, found = list(filter(self.has_labels, self.layout.scans)), np.zeros(0, np.int32)
         for frame, ids in zip(frames, run_all(self._file_ids, frames, 0, "Finding the classes"), strict=True):
             found = np.union1d(found, np.unique(ids[_is_class(ids)]))
             if len(found) > MAX_CLASSES:
