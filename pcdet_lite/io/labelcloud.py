@@ -124,6 +124,10 @@ def _recorded_unit(folder: Path) -> str | None:
 
 @lru_cache(maxsize=64)
 def _folder_unit(folder: Path, _changed: int) -> str | None:
+    return _first_evident_unit(folder)
+
+
+def _first_evident_unit(folder: Path) -> str | None:
     return next(filter(None, map(_evident_unit, _folder_angles(folder))), None)
 
 
@@ -135,7 +139,7 @@ def _folder_angles(folder: Path) -> Iterator[np.ndarray]:
 
 def _unit_to_write(folder: Path) -> str:
     """New files, and a new `_classes.json`, must not change how those already there are read."""
-    if unit := _recorded_unit(folder) or next(filter(None, map(_evident_unit, _folder_angles(folder))), None):
+    if unit := _recorded_unit(folder) or _first_evident_unit(folder):
         return unit
     if not (folder / CLASSES_FILE).exists() and any(angles.any() for angles in _folder_angles(folder)):
         raise UserError(

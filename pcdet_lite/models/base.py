@@ -8,12 +8,13 @@ import os
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import Any, ClassVar
+from typing import Annotated, Any, ClassVar
 
 import numpy as np
 import torch
 from lightning import LightningModule
 from lightning.pytorch.callbacks import Timer
+from pydantic import Field
 from torch import Tensor
 
 from pcdet_lite.inputs.traits import differences
@@ -24,6 +25,7 @@ from pcdet_lite.structures import Batch, Choice, DataSpec, DataStats, InputSpec,
 
 log = logging.getLogger(__name__)
 
+Length = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 Points = str | os.PathLike | np.ndarray | Tensor | Scene
 
 # Batch norm's running statistics must forget this many times over in a run, or a short run ends with stale ones.

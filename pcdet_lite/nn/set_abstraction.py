@@ -10,6 +10,7 @@ from torch.nn import functional as F
 from pcdet_lite import ops
 from pcdet_lite.nn.mlp import mlp
 from pcdet_lite.nn.pooled_mlp import pooled
+from pcdet_lite.ops.arguments import running_count
 
 
 @dataclass(frozen=True)
@@ -72,7 +73,7 @@ class GroupPool(nn.Module):
             # The first layer is linear, so wide features go through it once per point, not once per neighbour.
             projected = F.linear(features, first.weight[:, 3:], first.bias)
             edges = torch.addmm(projected.index_select(0, neighbour), relative, first.weight[:, :3].T)
-        return pooled(rest, edges, F.pad(real.sum(dim=1).cumsum(0), (1, 0)))
+        return pooled(rest, edges, running_count(real.sum(dim=1)))
 
 
 class SetAbstraction(nn.Module):

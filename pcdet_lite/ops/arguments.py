@@ -87,6 +87,11 @@ def as_count(name: str, value: int, least: int = 0) -> int:
     return count
 
 
+def running_count(counts: Tensor) -> Tensor:
+    """[N] -> [N + 1], from 0: the offsets of runs of these lengths."""
+    return torch.nn.functional.pad(counts.cumsum(0), (1, 0))
+
+
 def cloud_of_rows(offsets: Tensor, rows: int) -> Tensor:
     """[rows] the cloud that owns each row, a valid one whatever `offsets` holds."""
     return torch.bucketize(torch.arange(rows, device=offsets.device), offsets[1:-1], right=True)

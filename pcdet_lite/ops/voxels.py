@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pcdet_lite.ops.arguments import MAX_ROWS, Array, Offsets, as_count, as_offsets, as_rows, constant
+from pcdet_lite.ops.arguments import MAX_ROWS, Array, Offsets, as_count, as_offsets, as_rows, constant, running_count
 from pcdet_lite.ops.dispatch import has_kernels, kernel, on_any_device
 from pcdet_lite.ops.launch import C_TYPES, launch_over
 from pcdet_lite.ops.segment import RunMax, RunMean
@@ -57,7 +57,7 @@ class Voxels:
     @functools.cached_property
     def _runs(self) -> tuple[Tensor, Tensor]:
         """Voxel `v` holds the points `rows[offsets[v]:offsets[v + 1]]`."""
-        offsets = _running_count(self.counts)
+        offsets = running_count(self.counts)
         rows = torch.empty_like(self.point_voxel)
         _group(self.point_voxel, offsets, rows)
         return offsets, rows
@@ -140,10 +140,10 @@ def _voxelize(
     leaders, rows = table[slots], torch.arange(total, device=points.device)
 
     leads = leaders == rows
-    occupied = numbers = _running_count(leads)
+    occupied = numbers = running_count(leads)
     if max_voxels < total:
         cloud_starts = offsets.clamp(0, total)[cells[:, 0]]
-        numbers = _running_count(leads & (occupied[:-1] - occupied[cloud_starts] < max_voxels))
+        numbers = running_count(leads & (occupied[:-1] - occupied[cloud_starts] < max_voxels))
     counts.zero_()
     launch_over(total, "voxelize.cu", "fill_voxels", cells, total, leaders, numbers, coords, point_voxel, counts)
 
@@ -153,11 +153,6 @@ def _voxelize(
         point_voxel.scatter_(0, order, voxel.where(arrival < max_points, -1))
         counts.clamp_(max=max_points)
     totals.copy_(torch.stack([numbers[-1], (leaders >= 0).sum() - counts.sum(), occupied[-1] - numbers[-1]]))
-
-
-def _running_count(counts: Tensor) -> Tensor:
-    """[N] -> [N + 1], from 0."""
-    return torch.nn.functional.pad(counts.cumsum(0), (1, 0))
 
 
 @kernel("group_by_voxel", writes=["rows"])

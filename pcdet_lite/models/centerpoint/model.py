@@ -6,6 +6,7 @@ from typing import Annotated, Any
 from pydantic import Field, NonNegativeFloat, PositiveInt
 from torch import Tensor
 
+from pcdet_lite.models.base import Length
 from pcdet_lite.models.centerpoint.encoder import VoxelEncoder
 from pcdet_lite.models.centerpoint.grid import VoxelGrid, choose_voxel_size
 from pcdet_lite.models.detector import Detector
@@ -14,8 +15,6 @@ from pcdet_lite.nn.center.head import CenterHead, HeadFactory
 from pcdet_lite.nn.sparse.backbone import SparseBackbone, SparseStage
 from pcdet_lite.structures import Batch, Choice, DataSpec, DataStats, Decoded, InputSpec
 
-Side = Annotated[float, Field(gt=0, allow_inf_nan=False)]
-
 
 class CenterPoint(Detector):
     """`conf/model/centerpoint.yaml` explains each setting."""
@@ -23,7 +22,7 @@ class CenterPoint(Detector):
     def __init__(
         self,
         data: DataSpec,
-        voxel_size: Annotated[tuple[Side, ...], Field(min_length=2, max_length=3)],
+        voxel_size: Annotated[tuple[Length, ...], Field(min_length=2, max_length=3)],
         bev_stages: Sequence[BevStage],
         bev_stride: PositiveInt,
         head: HeadFactory,

@@ -6,9 +6,10 @@ from typing import Any
 from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 from torch import Tensor
 
+from pcdet_lite.models.base import Length
 from pcdet_lite.models.detector import Detector
 from pcdet_lite.models.kpconv.calibration import calibrate
-from pcdet_lite.models.kpconv.network import Decoder, Encoded, Encoder, Length, Stages, parameter_groups
+from pcdet_lite.models.kpconv.network import Decoder, Encoded, Encoder, Stages, parameter_groups
 from pcdet_lite.models.kpconv.seeds import SeedSampler
 from pcdet_lite.nn.candidates.decode import decode
 from pcdet_lite.nn.candidates.head import CandidateLayer, Head, Output

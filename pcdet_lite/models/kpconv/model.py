@@ -6,8 +6,9 @@ from typing import Any
 from pydantic import NonNegativeFloat, PositiveInt
 from torch import Tensor, nn
 
+from pcdet_lite.models.base import Length
 from pcdet_lite.models.kpconv.calibration import calibrate
-from pcdet_lite.models.kpconv.network import Decoder, Encoded, Encoder, Length, Stages, parameter_groups
+from pcdet_lite.models.kpconv.network import Decoder, Encoded, Encoder, Stages, parameter_groups
 from pcdet_lite.models.segmenter import Segmenter
 from pcdet_lite.nn.kpconv.blocks import activation
 from pcdet_lite.nn.point_loss import PointLoss, choose_weights

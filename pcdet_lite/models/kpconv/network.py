@@ -37,7 +37,6 @@ class Stage:
         return Bottleneck(before, inner, self.width, cell, self.deform_radius is not None, strided)
 
 
-Length = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 Stages = Annotated[Sequence[Stage], Field(min_length=1)]
 
 
