@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import importlib
 import sys
 from collections.abc import Mapping, Sequence
 from pathlib import PurePath
@@ -11,10 +12,15 @@ import numpy as np
 
 CHECKPOINT_KEY = "pcdet_lite"
 FORMAT_VERSION = 1
+EXPORTING_PACKAGES = ("pcdet_lite.data", "pcdet_lite.metrics", "pcdet_lite.models", "pcdet_lite.nn")
 
 
 def public_name(cls: type) -> str:
-    """The shortest import path of a class. For ours that is the exported one, which outlives a move of its file."""
+    """The import path that a checkpoint records. For our classes it is the exported one, which outlives a move."""
+    for package in EXPORTING_PACKAGES:
+        module = importlib.import_module(package) if f"{cls.__module__}.".startswith(f"{package}.") else None
+        if module and cls.__name__ in module.__all__:
+            return f"{package}.{cls.__name__}"
     parts = cls.__module__.split(".")
     modules = (".".join(parts[:length]) for length in range(1, len(parts)))
     exporter = next((name for name in modules if vars(sys.modules[name]).get(cls.__name__) is cls), cls.__module__)

@@ -14,12 +14,10 @@ from lightning.pytorch.plugins import TorchCheckpointIO
 from pcdet_lite.io.atomic import atomic_write
 from pcdet_lite.models.base import Model
 from pcdet_lite.models.detector import Detector
-from pcdet_lite.models.record import CHECKPOINT_KEY, FORMAT_VERSION
+from pcdet_lite.models.record import CHECKPOINT_KEY, EXPORTING_PACKAGES, FORMAT_VERSION
 from pcdet_lite.runs.build import build, checked
 from pcdet_lite.runs.config import Config, get_key
 from pcdet_lite.structures import DataSpec, UserError
-
-EXPORTING_PACKAGES = ("pcdet_lite.data", "pcdet_lite.metrics", "pcdet_lite.models", "pcdet_lite.nn")
 
 
 @dataclass(frozen=True)

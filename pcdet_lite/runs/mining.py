@@ -23,6 +23,8 @@ EPOCH_SHARE, MOST_CHIPS = 0.5, 2000  # how many chips one round looks at
 class Mining(Callback):
     """The mined list is checkpoint state, and changes only between epochs: within one, the sampler is pure."""
 
+    state_key = "Mining"  # as released checkpoints name this state
+
     def __init__(self, data: DetectionDataModule) -> None:
         self.data, self.epoch = data, 0  # the epoch that the list was mined for
 

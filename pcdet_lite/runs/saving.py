@@ -21,6 +21,8 @@ log = logging.getLogger(__name__)
 
 
 class Saving(Checkpoint):
+    state_key = "Saving"  # as released checkpoints name this state
+
     def __init__(self, folder: Path, config: Config, scoring: Scoring, monitor: Monitor, every: int | None) -> None:
         self.folder, self.config, self.scoring, self.monitor, self.every = folder, config, scoring, monitor, every
         self.scored_step: int | None = None

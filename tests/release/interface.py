@@ -4,7 +4,9 @@ import importlib
 import inspect
 from pathlib import Path
 
+import hydra
 import yaml
+from omegaconf import OmegaConf
 
 from pcdet_lite.runs.config import CONF_DIR, flatten
 
@@ -36,11 +38,19 @@ def today():
                 if inspect.isroutine(vars(thing).get(method)):
                     lines.update(describe(f"{path}.{method}", getattr(thing, method)))
     for path in CONF_DIR.rglob("*.yaml"):
-        name, content = path.relative_to(CONF_DIR).with_suffix("").as_posix(), yaml.safe_load(path.read_text()) or {}
+        name = path.relative_to(CONF_DIR).with_suffix("").as_posix()
         lines.add(f"conf {name}")
         if not name.startswith("experiment"):
-            lines.update(f"conf {name} {key}" for key in flatten(content) if not key.startswith(("defaults", "hydra")))
+            lines.update(f"conf {name} {key}" for key in _keys(path) if not key.startswith(("defaults", "hydra")))
     return lines
+
+
+def _keys(path):
+    """A model preset may inherit keys, so Hydra composes it."""
+    if path.parent.name != "model":
+        return flatten(yaml.safe_load(path.read_text()) or {})
+    with hydra.initialize_config_dir(str(CONF_DIR), version_base="1.3"):
+        return flatten(OmegaConf.to_container(hydra.compose(overrides=[f"+model={path.stem}"])))
 
 
 def recorded():

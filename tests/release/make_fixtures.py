@@ -25,19 +25,26 @@ def prediction(ckpt):
     return found.ids.astype(np.uint8)
 
 
+def record(folder, *overrides):
+    """Train one run and keep it in `folder`, unless a release has done so."""
+    if folder.exists():
+        return
+    with tempfile.TemporaryDirectory() as work:
+        length = ("data.train_frames=8", "data.val_frames=1", "data.epoch_size=40", "logger=csv")
+        run("train", f"--config-dir={CONF}", *overrides, *length, f"run_dir={work}").succeeded()
+        (folder / "checkpoints").mkdir(parents=True)
+        (folder / "config.yaml").write_text(Path(work, "config.yaml").read_text().replace(work, "run"))
+        content = torch.load(Path(work, "checkpoints/last.ckpt"), weights_only=True)
+        content["pcdet_lite"]["config"]["run_dir"] = "run"
+        torch.save(content, folder / "checkpoints/last.ckpt")
+    np.save(folder / "expected.npy", prediction(folder / "checkpoints/last.ckpt"))
+
+
 if __name__ == "__main__":
-    folder = FIXTURES / f"format_{FORMAT_VERSION}"
-    folder.mkdir(parents=True)
     if not (FIXTURES / "scan.npy").exists():
         scene = Demo().read("test_0000")
         np.save(FIXTURES / "scan.npy", np.column_stack([scene.xyz, scene.features["intensity"]])[::8])
     for model in MODELS:
-        with tempfile.TemporaryDirectory() as work:
-            length = ("data.train_frames=8", "data.val_frames=1", "data.epoch_size=40", "logger=csv")
-            run("train", f"--config-dir={CONF}", f"model={model}", *length, f"run_dir={work}").succeeded()
-            (folder / model / "checkpoints").mkdir(parents=True)
-            (folder / model / "config.yaml").write_text(Path(work, "config.yaml").read_text().replace(work, "run"))
-            content = torch.load(Path(work, "checkpoints/last.ckpt"), weights_only=True)
-            content["pcdet_lite"]["config"]["run_dir"] = "run"
-            torch.save(content, folder / model / "checkpoints/last.ckpt")
-        np.save(folder / model / "expected.npy", prediction(folder / model / "checkpoints/last.ckpt"))
+        record(FIXTURES / f"format_{FORMAT_VERSION}" / model, f"model={model}")
+    chips = ("data.chips=true", "data.mine_every=2", "trainer.max_epochs=3")
+    record(FIXTURES / f"chips_{FORMAT_VERSION}" / "tiny_centerpoint_pillar", "model=tiny_centerpoint_pillar", *chips)

@@ -2,9 +2,11 @@
 
 import shutil
 
+import hydra
 import numpy as np
 import pytest
 import torch
+from hydra.experimental.callback import Callback
 
 from pcdet_lite.models.record import FORMAT_VERSION
 from tests.commands import run
@@ -39,3 +41,26 @@ def test_a_released_run_resumes_and_its_config_trains_again(saved, tmp_path, mon
     again = (f"--config-path={saved}", "--config-name=config", f"run_dir={tmp_path / 'new'}", "trainer.max_steps=1")
     run("train", *again, *short).succeeded()
     assert (tmp_path / "new/checkpoints/last.ckpt").is_file()
+
+
+@pytest.mark.parametrize("saved", sorted(FIXTURES.glob("chips_*/*")), ids=lambda path: path.parent.name)
+def test_a_released_run_on_chips_resumes_with_its_best_score_and_its_mined_places(saved, tmp_path):
+    shutil.copytree(saved, tmp_path / "old")
+    last = tmp_path / "old/checkpoints/last.ckpt"
+    shutil.copy(last, last.with_name("best.ckpt"))
+    before = torch.load(last, weights_only=True)
+    assert before["callbacks"]["Mining"]["mined"]
+    assert before["callbacks"]["Saving"]["best"] is not None
+    assert prediction(last) == pytest.approx(np.load(saved / "expected.npy"), abs=2e-3)
+
+    one_more = ("trainer.limit_val_batches=0", "trainer.max_epochs=4", f"trainer.max_steps={before['global_step'] + 1}")
+    run("train", f"resume={last}", *one_more).succeeded()
+    after = torch.load(last, weights_only=True)
+    assert after["global_step"] == before["global_step"] + 1
+    assert [after["callbacks"][key] for key in ("Mining", "Saving")] == [
+        before["callbacks"][key] for key in ("Mining", "Saving")
+    ]
+
+
+def test_the_sweep_callback_keeps_the_path_that_copies_of_train_yaml_name():
+    assert issubclass(hydra.utils.get_class("pcdet_lite.runs.command.Sweeping"), Callback)
