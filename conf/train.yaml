@@ -26,7 +26,7 @@ total_batch_size: null  # over all devices, reached by accumulating gradients
 hydra:
   callbacks:
     sweeping:
-      _target_: pcdet_lite.runs.command.Sweeping
+      _target_: pcdet_lite.cli.main.Sweeping
   sweep:
     dir: ${run_dir}
     subdir: ${hydra.job.num}

@@ -4,19 +4,19 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from pcdet_lite.runs.checkpoint import load
-    from pcdet_lite.runs.presets import build_model
-    from pcdet_lite.runs.scoring import Scoring
+    from pcdet_lite.checkpoints.load import load
+    from pcdet_lite.config.presets import build_model
+    from pcdet_lite.engine.callbacks.scoring import Scoring
     from pcdet_lite.structures import UserError
 
 __all__ = ["Scoring", "UserError", "build_model", "load"]
 
 # Imported on first use: `--help` must not wait for torch, and the ops must not need Lightning.
 _HOMES = {
-    "Scoring": "runs.scoring",
+    "Scoring": "engine.callbacks.scoring",
     "UserError": "structures",
-    "build_model": "runs.presets",
-    "load": "runs.checkpoint",
+    "build_model": "config.presets",
+    "load": "checkpoints.load",
 }
 
 

@@ -7,8 +7,8 @@ from pcdet_lite.data.datasets.kitti import Kitti
 from pcdet_lite.data.datasets.nuscenes import NuScenes
 from pcdet_lite.data.datasets.s3dis import S3DIS
 from pcdet_lite.data.datasets.semantickitti import SemanticKitti
-from pcdet_lite.data.detection import DetectionDataModule
-from pcdet_lite.data.segmentation import SegmentationDataModule
+from pcdet_lite.data.modules.detection import DetectionDataModule
+from pcdet_lite.data.modules.segmentation import SegmentationDataModule
 
 __all__ = [
     "S3DIS",

@@ -11,7 +11,7 @@ import torch
 from torch.utils.data import DataLoader, Dataset, SequentialSampler
 from tqdm import tqdm
 
-from pcdet_lite.io.notices import Notice, held_notices, warn_once
+from pcdet_lite.io.files.notices import Notice, held_notices, warn_once
 from pcdet_lite.structures import UserError
 
 Job = TypeVar("Job")

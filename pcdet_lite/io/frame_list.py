@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from pcdet_lite.io.text import iter_lines
+from pcdet_lite.io.files.text import iter_lines
 
 
 def read_frame_list(path: str | Path) -> list[str]:

@@ -8,13 +8,13 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from pcdet_lite.io.boxes import BOX_SUFFIXES
-from pcdet_lite.io.labelcloud import CLASSES_FILE
-from pcdet_lite.io.notices import warn_once
-from pcdet_lite.io.npy import map_array
-from pcdet_lite.io.point_labels import POINT_LABEL_SUFFIXES
+from pcdet_lite.io.files.notices import warn_once
+from pcdet_lite.io.files.text import composed
+from pcdet_lite.io.labels import BOX_SUFFIXES
+from pcdet_lite.io.labels.labelcloud import CLASSES_FILE
+from pcdet_lite.io.labels.point_labels import POINT_LABEL_SUFFIXES
 from pcdet_lite.io.points import POINT_SUFFIXES
-from pcdet_lite.io.text import composed
+from pcdet_lite.io.points.npy import map_array
 from pcdet_lite.structures import UserError
 
 # A folder with such a name says what its files are, and is no part of their frames' ids.

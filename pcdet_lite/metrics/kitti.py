@@ -5,8 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
-from pcdet_lite.io.kitti_camera import KittiFrame
-from pcdet_lite.io.kitti_objects import KittiObjects, read_objects, write_objects
+from pcdet_lite.io.benchmarks.kitti_camera import KittiFrame
+from pcdet_lite.io.benchmarks.kitti_objects import KittiObjects, read_objects, write_objects
 from pcdet_lite.metrics.kitti_protocol import DIFFICULTIES, MIN_OVERLAPS, SLOTS, Comparison
 from pcdet_lite.metrics.report import Report, Table
 from pcdet_lite.structures import Detections, UserError

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pcdet_lite import ops
-from pcdet_lite.io.kitti_objects import DONT_CARE, KittiObjects
+from pcdet_lite.io.benchmarks.kitti_objects import DONT_CARE, KittiObjects
 from pcdet_lite.metrics.matching import Pairs, close_pairs, match_in_order
 
 SLOTS = 41  # recalls 0, 1/40, ..., 1

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from pcdet_lite.io.nuscenes_boxes import CLASSES, NuScenesSample, write_results
+from pcdet_lite.io.benchmarks.nuscenes_boxes import CLASSES, NuScenesSample, write_results
 from pcdet_lite.metrics.nuscenes_protocol import ERRORS, in_scope, score_class
 from pcdet_lite.metrics.report import Report, Table
 from pcdet_lite.structures import Detections

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from pcdet_lite.io.nuscenes_boxes import BICYCLE_RACK, CLASSES, NAMES
+from pcdet_lite.io.benchmarks.nuscenes_boxes import BICYCLE_RACK, CLASSES, NAMES
 from pcdet_lite.metrics.matching import close_pairs, match_in_order
 from pcdet_lite.structures import poses
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
@@ -31,3 +32,7 @@ class Report:
             self.curves | other.curves,
             self.confusion if other.confusion is None else other.confusion,
         )
+
+
+def lower_is_better(name: str) -> bool:
+    return re.search(r"(^|/)(loss|error|m?A[TSOVA]E)(/|$)", name) is not None

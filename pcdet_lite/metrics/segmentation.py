@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from pcdet_lite.io.point_labels import write_point_labels
+from pcdet_lite.io.labels.point_labels import write_point_labels
 from pcdet_lite.metrics.report import Report, Table
 from pcdet_lite.structures import UNLABELLED, Segmentation
 

@@ -17,10 +17,10 @@ from lightning.pytorch.callbacks import Timer
 from pydantic import Field
 from torch import Tensor
 
-from pcdet_lite.inputs.traits import differences
 from pcdet_lite.io.points import read_as_trained
 from pcdet_lite.models.optimization import Optimization
-from pcdet_lite.models.record import CHECKPOINT_KEY, FORMAT_VERSION, plain, public_name
+from pcdet_lite.models.serialization import CHECKPOINT_KEY, FORMAT_VERSION, plain, public_name
+from pcdet_lite.processing.cloud_stats import differences
 from pcdet_lite.structures import Batch, Choice, DataSpec, DataStats, InputSpec, Scene, Task, UserError
 
 log = logging.getLogger(__name__)

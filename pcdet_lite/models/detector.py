@@ -7,12 +7,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from pcdet_lite.inputs.crop import crop
-from pcdet_lite.inputs.fit import EVALUATION_SEED, fit, restore, select_features
-from pcdet_lite.inputs.pack import pack
-from pcdet_lite.inputs.recentre import recentre
-from pcdet_lite.inputs.tiles import Tiling
 from pcdet_lite.models.base import Model, Points
+from pcdet_lite.processing.crop import crop
+from pcdet_lite.processing.model_input import EVALUATION_SEED, fit, restore, select_features
+from pcdet_lite.processing.pack import pack
+from pcdet_lite.processing.recentre import recentre
+from pcdet_lite.processing.tiles import Tiling
 from pcdet_lite.structures import Batch, DataSpec, Decoded, Detections, Scene
 
 TILES_PER_BATCH = 2

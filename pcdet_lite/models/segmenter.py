@@ -7,13 +7,13 @@ from dataclasses import replace
 import numpy as np
 from torch import Tensor
 
-from pcdet_lite.inputs.columns import Columns
-from pcdet_lite.inputs.fit import EVALUATION_SEED, fit, select_features
-from pcdet_lite.inputs.pack import pack
-from pcdet_lite.inputs.recentre import cloud_centre, drop_non_finite, finite_points, move_origin
-from pcdet_lite.inputs.spheres import Sphere, cover
-from pcdet_lite.inputs.subsample import subsample
 from pcdet_lite.models.base import Model, Points
+from pcdet_lite.processing.grid_index import Columns
+from pcdet_lite.processing.model_input import EVALUATION_SEED, fit, select_features
+from pcdet_lite.processing.pack import pack
+from pcdet_lite.processing.recentre import cloud_centre, drop_non_finite, finite_points, move_origin
+from pcdet_lite.processing.spheres import Sphere, cover
+from pcdet_lite.processing.subsample import subsample
 from pcdet_lite.structures import UNLABELLED, Batch, InputSpec, Scene, Segmentation
 
 BLOCK_RADII = 24  # the side of the blocks that a scene is labelled in, which bounds the votes' memory

@@ -1,5 +1,5 @@
 """The parts that models are made of."""
 
-from pcdet_lite.nn.center.head import CenterHead
+from pcdet_lite.nn.heads.center.head import CenterHead
 
 __all__ = ["CenterHead"]

@@ -3,9 +3,9 @@
 import torch
 from torch import Tensor
 
-from pcdet_lite.ops.arguments import Array, as_boxes, as_tensor
-from pcdet_lite.ops.dispatch import kernel, on_any_device
-from pcdet_lite.ops.launch import C_TYPES, launch_over
+from pcdet_lite.ops.backend.arguments import Array, as_boxes, as_tensor
+from pcdet_lite.ops.backend.dispatch import kernel, on_any_device
+from pcdet_lite.ops.backend.launch import C_TYPES, launch_over
 
 
 @on_any_device

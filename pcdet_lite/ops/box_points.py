@@ -3,9 +3,9 @@
 import torch
 from torch import Tensor
 
-from pcdet_lite.ops.arguments import Array, Offsets, as_boxes, as_rows, paired_offsets
-from pcdet_lite.ops.dispatch import kernel, on_any_device
-from pcdet_lite.ops.launch import launch_over
+from pcdet_lite.ops.backend.arguments import Array, Offsets, as_boxes, as_rows, paired_offsets
+from pcdet_lite.ops.backend.dispatch import kernel, on_any_device
+from pcdet_lite.ops.backend.launch import launch_over
 
 
 @on_any_device

@@ -10,9 +10,9 @@ import torch
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 
-from pcdet_lite.ops.arguments import as_neighbors, as_rows
-from pcdet_lite.ops.dispatch import kernel, on_any_device
-from pcdet_lite.ops.launch import WARP, launch_over
+from pcdet_lite.ops.backend.arguments import as_neighbors, as_rows
+from pcdet_lite.ops.backend.dispatch import kernel, on_any_device
+from pcdet_lite.ops.backend.launch import WARP, launch_over
 
 SOURCE = "kernel_points.cu"
 

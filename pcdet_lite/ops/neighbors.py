@@ -3,9 +3,9 @@
 import torch
 from torch import Tensor
 
-from pcdet_lite.ops.arguments import Array, Offsets, as_count, as_rows, local_float32, paired_offsets
-from pcdet_lite.ops.dispatch import kernel, on_any_device
-from pcdet_lite.ops.launch import WARP, launch_over
+from pcdet_lite.ops.backend.arguments import Array, Offsets, as_count, as_rows, local_float32, paired_offsets
+from pcdet_lite.ops.backend.dispatch import kernel, on_any_device
+from pcdet_lite.ops.backend.launch import WARP, launch_over
 
 
 @on_any_device

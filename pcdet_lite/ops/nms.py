@@ -3,9 +3,9 @@
 import torch
 from torch import Tensor
 
-from pcdet_lite.ops.arguments import Array, as_boxes, as_tensor
-from pcdet_lite.ops.dispatch import kernel, on_any_device
-from pcdet_lite.ops.launch import WARP, launch, launch_over
+from pcdet_lite.ops.backend.arguments import Array, as_boxes, as_tensor
+from pcdet_lite.ops.backend.dispatch import kernel, on_any_device
+from pcdet_lite.ops.backend.launch import WARP, launch, launch_over
 
 STRIP = 2048  # boxes whose overlaps are held at once on CUDA, which keeps the memory linear
 

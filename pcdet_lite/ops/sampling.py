@@ -3,9 +3,9 @@
 import torch
 from torch import Tensor
 
-from pcdet_lite.ops.arguments import Array, Offsets, as_count, as_offsets, as_rows, cloud_of_rows, local_float32
-from pcdet_lite.ops.dispatch import kernel, on_any_device
-from pcdet_lite.ops.launch import launch, launch_over
+from pcdet_lite.ops.backend.arguments import Array, Offsets, as_count, as_offsets, as_rows, cloud_of_rows, local_float32
+from pcdet_lite.ops.backend.dispatch import kernel, on_any_device
+from pcdet_lite.ops.backend.launch import launch, launch_over
 
 THREADS = 512  # kThreads in farthest_point_sample.cu
 

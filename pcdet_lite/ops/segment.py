@@ -6,9 +6,9 @@ import torch
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 
-from pcdet_lite.ops.arguments import Array, Offsets, as_offsets, as_rows
-from pcdet_lite.ops.dispatch import kernel, on_any_device
-from pcdet_lite.ops.launch import C_TYPES, launch_over
+from pcdet_lite.ops.backend.arguments import Array, Offsets, as_offsets, as_rows
+from pcdet_lite.ops.backend.dispatch import kernel, on_any_device
+from pcdet_lite.ops.backend.launch import C_TYPES, launch_over
 
 # The kernels of the maximum compare floats as integers: each type's integer twin, and the bits of its infinity.
 BITS = {

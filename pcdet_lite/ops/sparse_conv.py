@@ -8,9 +8,9 @@ from torch import Tensor
 from torch.autograd.function import once_differentiable
 from torch.nn import functional as F
 
-from pcdet_lite.ops.arguments import as_rows
-from pcdet_lite.ops.dispatch import has_kernels, kernel
-from pcdet_lite.ops.launch import launch_over
+from pcdet_lite.ops.backend.arguments import as_rows
+from pcdet_lite.ops.backend.dispatch import has_kernels, kernel
+from pcdet_lite.ops.backend.launch import launch_over
 from pcdet_lite.ops.sparse_table import NeighborTable
 
 CHANNEL_MULTIPLE = 16  # two vectors on the CPU, and a tensor core's side

@@ -9,9 +9,9 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor
 
-from pcdet_lite.ops.arguments import constant
-from pcdet_lite.ops.dispatch import kernel, on_any_device
-from pcdet_lite.ops.launch import launch_over
+from pcdet_lite.ops.backend.arguments import constant
+from pcdet_lite.ops.backend.dispatch import kernel, on_any_device
+from pcdet_lite.ops.backend.launch import launch_over
 
 Triple = tuple[int, int, int]  # along z, y, x
 

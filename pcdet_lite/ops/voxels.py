@@ -11,9 +11,18 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pcdet_lite.ops.arguments import MAX_ROWS, Array, Offsets, as_count, as_offsets, as_rows, constant, running_count
-from pcdet_lite.ops.dispatch import has_kernels, kernel, on_any_device
-from pcdet_lite.ops.launch import C_TYPES, launch_over
+from pcdet_lite.ops.backend.arguments import (
+    MAX_ROWS,
+    Array,
+    Offsets,
+    as_count,
+    as_offsets,
+    as_rows,
+    constant,
+    running_count,
+)
+from pcdet_lite.ops.backend.dispatch import has_kernels, kernel, on_any_device
+from pcdet_lite.ops.backend.launch import C_TYPES, launch_over
 from pcdet_lite.ops.segment import RunMax, RunMean
 
 MAX_CELLS_PER_AXIS = 2**24  # float32 counts no further in whole numbers

@@ -1,1 +1,1 @@
-"""From a composed config to a finished run."""
+"""Keeps one released import path alive."""

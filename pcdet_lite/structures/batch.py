@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, fields, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import torch
-from torch import Tensor
+
+if TYPE_CHECKING:  # the file readers use these records, and must import without torch
+    import torch
+    from torch import Tensor
 
 
 @dataclass(frozen=True)
@@ -40,6 +42,8 @@ class Batch:
     @property
     def box_cloud(self) -> Tensor:
         """[M] the cloud that each box belongs to."""
+        import torch
+
         return torch.repeat_interleave(self.box_offsets.diff(), output_size=len(self.boxes))
 
     def to(self, device: torch.device | str, non_blocking: bool = False) -> Batch:
@@ -49,4 +53,6 @@ class Batch:
         return replace(self, **{name: t.pin_memory() for name, t in self._tensors().items()})
 
     def _tensors(self) -> dict[str, Any]:
+        from torch import Tensor
+
         return {f.name: value for f in fields(self) if isinstance(value := getattr(self, f.name), Tensor)}

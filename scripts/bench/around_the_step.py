@@ -13,8 +13,8 @@ from pathlib import Path
 import torch
 
 import pcdet_lite
+from pcdet_lite.cli.main import keep_freed_memory
 from pcdet_lite.data import DetectionDataModule, Kitti
-from pcdet_lite.runs.allocator import keep_freed_memory
 from pcdet_lite.structures import InputSpec
 from scripts.bench.timing import figure, print_table, race, spread
 from scripts.bench.training_step import KITTI

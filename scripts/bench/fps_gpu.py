@@ -10,7 +10,7 @@ import numpy as np
 import torch
 
 from pcdet_lite import ops
-from pcdet_lite.ops.launch import launch
+from pcdet_lite.ops.backend.launch import launch
 from scripts.bench.timing import figure, print_table, race, spread
 
 BASELINE = str(Path(__file__).resolve().with_name("plain_fps.cu"))

@@ -17,7 +17,7 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 from pcdet_lite.data.datasets.nuscenes import NuScenes
-from pcdet_lite.io.nuscenes_tables import table_files
+from pcdet_lite.io.benchmarks.nuscenes_tables import table_files
 from tests.io.nuscenes_files import Drives
 
 VERSION, SCENES, SAMPLES, WORKERS = "v1.0-trainval", 850, 34_149, 4

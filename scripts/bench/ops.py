@@ -17,7 +17,7 @@ from scipy.spatial import cKDTree
 from spconv.utils import Point2VoxelCPU3d
 
 from pcdet_lite import ops
-from pcdet_lite.runs.allocator import keep_freed_memory
+from pcdet_lite.cli.main import keep_freed_memory
 from scripts.bench.timing import figure, print_table, race, spread
 from tests.ops.inputs import random_boxes
 from tests.ops.naive import footprints

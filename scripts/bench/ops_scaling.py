@@ -12,7 +12,7 @@ import numpy as np
 import torch
 
 from pcdet_lite import ops
-from pcdet_lite.runs.allocator import keep_freed_memory
+from pcdet_lite.cli.main import keep_freed_memory
 from scripts.bench.timing import figure, peak_megabytes, print_table, race
 
 POINTS = 16_384

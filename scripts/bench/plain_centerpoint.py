@@ -7,11 +7,11 @@ from unittest import mock
 import torch
 
 from pcdet_lite import ops
-from pcdet_lite.models.centerpoint.encoder import VoxelEncoder
-from pcdet_lite.nn.bev import MapConv
-from pcdet_lite.nn.center import head
-from pcdet_lite.nn.center.targets import gaussian_radius
-from pcdet_lite.nn.sparse.tensor import VoxelFeatures
+from pcdet_lite.nn.backbones.bev import MapConv
+from pcdet_lite.nn.heads.center import head
+from pcdet_lite.nn.heads.center.targets import gaussian_radius
+from pcdet_lite.nn.layers.sparse.tensor import VoxelFeatures
+from pcdet_lite.nn.voxel_encoder import VoxelEncoder
 
 SLOTS = 20  # the published recipe's for this network
 

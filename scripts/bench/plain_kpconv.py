@@ -7,8 +7,8 @@ import torch
 from torch.nn import functional as F
 
 from pcdet_lite.models import KPFCNN
-from pcdet_lite.nn.kpconv.blocks import SLOPE
-from pcdet_lite.nn.kpconv.pyramid import build_pyramid
+from pcdet_lite.nn.layers.kpconv.blocks import SLOPE
+from pcdet_lite.nn.layers.kpconv.pyramid import build_pyramid
 
 
 def padded(values, table, filler):

@@ -6,7 +6,7 @@ from unittest import mock
 import torch
 
 from pcdet_lite import ops
-from pcdet_lite.nn.set_abstraction import GroupPool, even_offsets
+from pcdet_lite.nn.layers.set_abstraction import GroupPool, even_offsets
 
 
 def padded_groups(pool, points, centres):

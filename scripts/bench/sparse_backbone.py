@@ -11,11 +11,11 @@ import torch
 import yaml
 
 from pcdet_lite import ops
-from pcdet_lite.nn.sparse.backbone import Residual, SparseBackbone, SparseConv, SparseStage
-from pcdet_lite.nn.sparse.tensor import VoxelFeatures
-from pcdet_lite.runs.allocator import keep_freed_memory
-from pcdet_lite.runs.build import checked
-from pcdet_lite.runs.config import CONF_DIR
+from pcdet_lite.cli.main import keep_freed_memory
+from pcdet_lite.config.instantiate import checked
+from pcdet_lite.config.nested import CONF_DIR
+from pcdet_lite.nn.backbones.sparse import Residual, SparseBackbone, SparseConv, SparseStage
+from pcdet_lite.nn.layers.sparse.tensor import VoxelFeatures
 from scripts.bench.timing import figure, peak_megabytes, print_table, race, spread
 
 VOXEL, RANGE = (0.08, 0.08, 0.1), (0, -39.68, -3, 69.12, 39.68, 1.1)  # the KITTI recipe's 41 layers

@@ -14,8 +14,8 @@ from functools import cache, partial
 import torch
 
 from pcdet_lite import build_model
+from pcdet_lite.cli.main import keep_freed_memory
 from pcdet_lite.data import DetectionDataModule, Kitti, SegmentationDataModule, SemanticKitti
-from pcdet_lite.runs.allocator import keep_freed_memory
 from scripts.bench import plain_centerpoint, plain_kpconv, plain_ssd3d
 from scripts.bench.timing import figure, peak_megabytes, print_table, race, spread
 

@@ -7,7 +7,7 @@ import sys
 
 import pcdet_lite
 from pcdet_lite.data import Kitti
-from pcdet_lite.data.augment import overlap
+from pcdet_lite.data.augment.transforms import overlap
 
 SURE = 0.3
 

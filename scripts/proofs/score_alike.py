@@ -14,11 +14,11 @@ import yaml
 from write_folder import utm_offset
 
 import pcdet_lite
+from pcdet_lite.config.nested import CONF_DIR
 from pcdet_lite.data import Folder, Kitti
 from pcdet_lite.data.classes import ClassSelection
-from pcdet_lite.inputs.crop import crop
 from pcdet_lite.metrics.average_precision import score_boxes
-from pcdet_lite.runs.config import CONF_DIR
+from pcdet_lite.processing.crop import crop
 from pcdet_lite.structures.geometry import in_range
 
 PRESET = yaml.safe_load((CONF_DIR / "data" / "kitti.yaml").read_text())

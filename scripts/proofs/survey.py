@@ -11,7 +11,7 @@ from pathlib import Path
 import laspy
 import numpy as np
 
-from pcdet_lite.io.boxes import read_boxes
+from pcdet_lite.io.labels import read_boxes
 from pcdet_lite.metrics.average_precision import score_boxes
 from pcdet_lite.structures import Detections
 from pcdet_lite.structures.geometry import rotate_z

@@ -2,7 +2,7 @@ import logging
 from functools import partial
 
 from pcdet_lite.data.loading import Loader
-from pcdet_lite.io.notices import warn_once
+from pcdet_lite.io.files.notices import warn_once
 
 
 def read(folder, job):

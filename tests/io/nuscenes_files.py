@@ -13,7 +13,7 @@ from dataclasses import dataclass
 import msgspec
 import numpy as np
 
-from pcdet_lite.io.nuscenes_boxes import CLASSES
+from pcdet_lite.io.benchmarks.nuscenes_boxes import CLASSES
 from pcdet_lite.structures import Detections
 
 VEHICLE = ("vehicle.moving", "vehicle.parked", "vehicle.stopped")

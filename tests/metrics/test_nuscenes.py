@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from pcdet_lite.data.datasets.nuscenes import NuScenes
-from pcdet_lite.io.nuscenes_boxes import NuScenesSample
+from pcdet_lite.io.benchmarks.nuscenes_boxes import NuScenesSample
 from pcdet_lite.metrics.nuscenes import NuScenesBenchmark
 from pcdet_lite.structures import Detections
 from tests.io.nuscenes_files import Drives, poor_detections, quaternion

@@ -4,8 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pcdet_lite.metrics import SegmentationBenchmark
+from pcdet_lite.metrics.evaluator import PointJudge
 from pcdet_lite.metrics.segmentation import confusion_matrix, score_points
-from pcdet_lite.runs.judge import PointJudge
 from pcdet_lite.structures import DataSpec, Scene, Segmentation
 
 CLASSES = ("a", "b", "c", "d")
@@ -29,7 +29,7 @@ def test_scores_match_their_definitions_on_sets(pairs):
 
 
 def test_clouds_with_different_classes_are_scored_as_one():
-    judge = PointJudge(DataSpec(CLASSES, ()), None, None, None)
+    judge = PointJudge(DataSpec(CLASSES, ()), None, None)
     frames = [([0] * 8, [0] * 8), ([0, 1], [1, 1]), (None, [1])]
     records = [
         judge.record(

@@ -11,13 +11,13 @@ from omegaconf import OmegaConf
 
 import pcdet_lite
 from pcdet_lite import ops
+from pcdet_lite.config.instantiate import build
+from pcdet_lite.config.nested import CONF_DIR, get_key, set_key
 from pcdet_lite.data import DetectionDataModule
-from pcdet_lite.inputs.pack import pack
 from pcdet_lite.models import CenterPoint, Decoded
-from pcdet_lite.models.centerpoint.encoder import VoxelEncoder
-from pcdet_lite.models.centerpoint.grid import VoxelGrid, choose_voxel_size
-from pcdet_lite.runs.build import build
-from pcdet_lite.runs.config import CONF_DIR, get_key, set_key
+from pcdet_lite.nn.voxel_encoder import VoxelEncoder
+from pcdet_lite.nn.voxel_grid import VoxelGrid, choose_voxel_size
+from pcdet_lite.processing.pack import pack
 from pcdet_lite.structures import DataSpec, DataStats, InputSpec, UserError
 from tests.commands import CONF, run
 from tests.io.kitti_files import write_kitti

@@ -11,7 +11,7 @@ from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from pcdet_lite.data import Demo, DetectionDataModule, SegmentationDataModule
-from pcdet_lite.ops import dispatch
+from pcdet_lite.ops.backend import dispatch
 from tests.models.tiny import tiny_model
 
 COPIES = {"tolist", "numpy", "cpu", "new_tensor"}

@@ -6,15 +6,15 @@ import torch
 import yaml
 from scipy.spatial import KDTree
 
+from pcdet_lite.config.instantiate import build
+from pcdet_lite.config.nested import CONF_DIR
 from pcdet_lite.data import DetectionDataModule
-from pcdet_lite.inputs.fit import fit
-from pcdet_lite.inputs.pack import pack
-from pcdet_lite.inputs.subsample import subsample
 from pcdet_lite.models import KPFCNN, Optimization, segmenter
-from pcdet_lite.models.kpconv.calibration import Calibration
-from pcdet_lite.nn.point_loss import PointLoss
-from pcdet_lite.runs.build import build
-from pcdet_lite.runs.config import CONF_DIR
+from pcdet_lite.models.calibration import Calibration
+from pcdet_lite.nn.heads.point_loss import PointLoss
+from pcdet_lite.processing.model_input import fit
+from pcdet_lite.processing.pack import pack
+from pcdet_lite.processing.subsample import subsample
 from pcdet_lite.structures import UNLABELLED, Boxes, DataSpec, UserError
 from tests.labelled import segmentation_data, yard, yards
 from tests.models.tiny import quiet_trainer, tiny_model

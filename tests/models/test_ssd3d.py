@@ -10,13 +10,13 @@ from torch.nn import functional as F
 
 import pcdet_lite
 from pcdet_lite.data import DetectionDataModule
-from pcdet_lite.inputs.pack import pack
-from pcdet_lite.models.ssd3d.backbone import FusionSampler, Layer
-from pcdet_lite.nn.candidates.decode import Suppression, decode
-from pcdet_lite.nn.candidates.head import Output
-from pcdet_lite.nn.candidates.loss import Loss
-from pcdet_lite.nn.heading import AxisHeading, BinnedHeading
-from pcdet_lite.nn.set_abstraction import PointSet
+from pcdet_lite.nn.backbones.pointnet2 import FusionSampler, Layer
+from pcdet_lite.nn.heads.heading import AxisHeading, BinnedHeading
+from pcdet_lite.nn.heads.vote.decode import Suppression, decode
+from pcdet_lite.nn.heads.vote.head import Output
+from pcdet_lite.nn.heads.vote.loss import Loss
+from pcdet_lite.nn.layers.set_abstraction import PointSet
+from pcdet_lite.processing.pack import pack
 from pcdet_lite.structures import Boxes, DataSpec, InputSpec, Scene, UserError
 from tests.models.tiny import quiet_trainer, tiny_model
 from tests.scenes import CAR, RANGE, InMemory, street, streets

@@ -4,7 +4,7 @@ import torch
 import yaml
 from lightning import Trainer
 
-from pcdet_lite.runs.assemble import make_model
+from pcdet_lite.config.factory import make_model
 from tests.commands import CONF
 
 

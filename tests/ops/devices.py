@@ -7,7 +7,7 @@ import hypothesis
 import pytest
 import torch
 
-from pcdet_lite.ops import dispatch
+from pcdet_lite.ops.backend import dispatch
 from tests.ops.shim import Shim
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA device")

@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from pcdet_lite import ops
-from pcdet_lite.ops.launch import launch
+from pcdet_lite.ops.backend.launch import launch
 from tests.ops import naive
 from tests.ops.inputs import cloud, random_boxes
 from tests.ops.shim import KernelFault, Shim

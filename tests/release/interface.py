@@ -8,7 +8,7 @@ import hydra
 import yaml
 from omegaconf import OmegaConf
 
-from pcdet_lite.runs.config import CONF_DIR, flatten
+from pcdet_lite.config.nested import CONF_DIR, flatten
 
 RECORD = Path(__file__).with_name("interface.txt")
 PACKAGES = ("", ".data", ".io", ".metrics", ".models", ".nn", ".ops", ".structures")

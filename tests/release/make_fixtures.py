@@ -11,7 +11,7 @@ import torch
 
 import pcdet_lite
 from pcdet_lite.data import Demo
-from pcdet_lite.models.record import FORMAT_VERSION
+from pcdet_lite.models.serialization import FORMAT_VERSION
 from tests.commands import CONF, run
 
 FIXTURES = Path(__file__).with_name("fixtures")

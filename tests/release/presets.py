@@ -6,7 +6,7 @@ from pathlib import Path
 import hydra
 from omegaconf import OmegaConf
 
-from pcdet_lite.runs.config import CONF_DIR, flatten
+from pcdet_lite.config.nested import CONF_DIR, flatten
 
 RECORD = Path(__file__).with_name("presets.json")
 GROUPS = ("data", "debug", "experiment", "logger", "model", "trainer")

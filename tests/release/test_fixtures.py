@@ -8,7 +8,7 @@ import pytest
 import torch
 from hydra.experimental.callback import Callback
 
-from pcdet_lite.models.record import FORMAT_VERSION
+from pcdet_lite.models.serialization import FORMAT_VERSION
 from tests.commands import run
 from tests.release.make_fixtures import FIXTURES, MODELS, prediction
 

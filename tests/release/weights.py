@@ -5,8 +5,8 @@ import json
 from pathlib import Path
 
 from pcdet_lite import build_model
+from pcdet_lite.config.nested import CONF_DIR
 from pcdet_lite.data import Demo, DetectionDataModule, SegmentationDataModule
-from pcdet_lite.runs.config import CONF_DIR
 
 RECORD = Path(__file__).with_name("weights.json")
 PRESETS = sorted(path.stem for path in (CONF_DIR / "model").glob("*.yaml"))

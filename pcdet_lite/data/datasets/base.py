@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from pcdet_lite.data.cache import fingerprint
-from pcdet_lite.io.point_labels import NO_LABEL
+from pcdet_lite.io.labels.point_labels import NO_LABEL
 from pcdet_lite.structures import Boxes, Scene
 
 

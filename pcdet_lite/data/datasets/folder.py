@@ -9,14 +9,14 @@ import numpy as np
 from pcdet_lite import io
 from pcdet_lite.data.datasets.base import Dataset
 from pcdet_lite.data.datasets.folder_point_labels import PointLabelSource
-from pcdet_lite.data.derive import MEASURED_FEATURES
-from pcdet_lite.io.boxes import read_boxes
-from pcdet_lite.io.convention import BoxConvention
-from pcdet_lite.io.datumaro import is_datumaro, read_datumaro
+from pcdet_lite.data.stats.auto import MEASURED_FEATURES
+from pcdet_lite.io.files.notices import warn_once
 from pcdet_lite.io.frame_list import read_frame_list
-from pcdet_lite.io.labelcloud import CLASSES_FILE
+from pcdet_lite.io.labels import read_boxes
+from pcdet_lite.io.labels.convention import BoxConvention
+from pcdet_lite.io.labels.datumaro import is_datumaro, read_datumaro
+from pcdet_lite.io.labels.labelcloud import CLASSES_FILE
 from pcdet_lite.io.layout import Layout
-from pcdet_lite.io.notices import warn_once
 from pcdet_lite.structures import Boxes, Scene, UserError
 
 log = logging.getLogger(__name__)

@@ -8,9 +8,9 @@ import numpy as np
 from pcdet_lite import io
 from pcdet_lite.data.cache import cached_arrays, fingerprint
 from pcdet_lite.data.loading import run_all
-from pcdet_lite.io.cloud import plain_name
+from pcdet_lite.io.labels.point_labels import NO_LABEL, class_ids, read_point_labels
 from pcdet_lite.io.layout import Layout
-from pcdet_lite.io.point_labels import NO_LABEL, class_ids, read_point_labels
+from pcdet_lite.io.points.cloud import plain_name
 from pcdet_lite.structures import UNLABELLED, UserError
 
 log = logging.getLogger(__name__)

@@ -4,11 +4,17 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from pcdet_lite.data.datasets.base import Dataset
-from pcdet_lite.io.binary import read_rows
+from pcdet_lite.io.benchmarks.kitti_camera import (
+    USUAL_IMAGE_SIZE,
+    KittiFrame,
+    read_calibration,
+    read_image_size,
+    read_plane,
+)
+from pcdet_lite.io.benchmarks.kitti_objects import KittiObjects, read_objects
+from pcdet_lite.io.files.binary import read_rows
+from pcdet_lite.io.files.notices import warn_once
 from pcdet_lite.io.frame_list import read_frame_list
-from pcdet_lite.io.kitti_camera import USUAL_IMAGE_SIZE, KittiFrame, read_calibration, read_image_size, read_plane
-from pcdet_lite.io.kitti_objects import KittiObjects, read_objects
-from pcdet_lite.io.notices import warn_once
 from pcdet_lite.structures import Boxes, Scene, UserError
 
 SUFFIXES = {"velodyne": ".bin", "label_2": ".txt", "calib": ".txt", "image_2": ".png", "planes": ".txt"}

@@ -11,10 +11,10 @@ import numpy as np
 from pcdet_lite.data.cache import cached_arrays, fingerprint
 from pcdet_lite.data.datasets.base import Dataset
 from pcdet_lite.data.datasets.nuscenes_splits import val_scenes
-from pcdet_lite.io.binary import read_rows
-from pcdet_lite.io.nuscenes_boxes import NuScenesSample
-from pcdet_lite.io.nuscenes_index import NuScenesIndex, build_index
-from pcdet_lite.io.nuscenes_tables import table_files
+from pcdet_lite.io.benchmarks.nuscenes_boxes import NuScenesSample
+from pcdet_lite.io.benchmarks.nuscenes_index import NuScenesIndex, build_index
+from pcdet_lite.io.benchmarks.nuscenes_tables import table_files
+from pcdet_lite.io.files.binary import read_rows
 from pcdet_lite.structures import Boxes, Scene, UserError, poses
 
 log = logging.getLogger(__name__)

@@ -8,7 +8,7 @@ import numpy as np
 
 from pcdet_lite.data.cache import cached_arrays
 from pcdet_lite.data.datasets.base import Dataset
-from pcdet_lite.io.s3dis import read_object
+from pcdet_lite.io.benchmarks.s3dis import read_object
 from pcdet_lite.structures import Scene, UserError
 
 CLASSES = (

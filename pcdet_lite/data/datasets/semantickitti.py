@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 
 from pcdet_lite.data.datasets.base import Dataset
-from pcdet_lite.io.binary import read_rows
-from pcdet_lite.io.point_labels import read_point_labels
+from pcdet_lite.io.files.binary import read_rows
+from pcdet_lite.io.labels.point_labels import read_point_labels
 from pcdet_lite.structures import UNLABELLED, Scene, UserError
 
 # The benchmark's classes and the ids in each. Predictions are written as the first; those above 250 are in motion.

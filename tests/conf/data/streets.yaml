@@ -1,3 +1,3 @@
-_target_: tests.runs.hazards.Streets
+_target_: tests.hazards.Streets
 point_range: [-20.0, -20.0, -3.0, 20.0, 20.0, 3.0]
 epoch_size: 8

@@ -14,7 +14,7 @@ from pathlib import Path
 import torch
 from filelock import FileLock
 
-from pcdet_lite.ops import compiler, dispatch, driver
+from pcdet_lite.ops.backend import compiler, dispatch, driver
 
 HERE = Path(__file__).parent
 CXX = [os.environ.get("CXX", "c++"), "-std=c++17", "-O1", "-ffp-contract=off", "-U_FORTIFY_SOURCE"]

@@ -1,0 +1,86 @@
+"""`check` with data: what the files hold, what training would make of them, and what looks wrong."""
+
+import logging
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from pcdet_lite.api.console import print_report
+from pcdet_lite.api.data_tables import content_tables, filter_table
+from pcdet_lite.checkpoints.plugins import import_plugins
+from pcdet_lite.config.factory import derive_data, make_datamodule, make_model, model_class
+from pcdet_lite.config.nested import Request
+from pcdet_lite.data.diagnostics import findings
+from pcdet_lite.data.modules.base import DataModule
+from pcdet_lite.data.modules.detection import DetectionDataModule
+from pcdet_lite.data.sampling.chip_sampler import ChipSampler
+from pcdet_lite.data.stats.summary import read_checked
+from pcdet_lite.engine.errors import explained
+from pcdet_lite.engine.run_dir import RunFolder
+from pcdet_lite.metrics.report import Report
+from pcdet_lite.processing.crop import crop
+from pcdet_lite.processing.recentre import recentre
+from pcdet_lite.structures import InputSpec
+from pcdet_lite.viz.boxes import draw_boxes
+from pcdet_lite.viz.labels import draw_labels
+
+log = logging.getLogger(__name__)
+
+PICTURES = 4
+
+
+@explained()
+def check_data(request: Request) -> None:
+    """Raises UserError for what would stop a training."""
+    config = request.config
+    import_plugins(config["plugins"])
+    with RunFolder.claim(config["run_dir"], chosen="run_dir" in request.typed) as folder:
+        data = make_datamodule(config["data"], model_class(config).task if "model" in config else None)
+        print_report(Report(tables=content_tables(data)))
+        for number, frame in enumerate(_frames_to_draw(data), 1):
+            _draw(folder.pictures / f"frame_{number}.png", data, frame)
+        log.info(f"\nPictures: {folder.pictures}\n")
+
+        warnings: list[str] = []
+        try:
+            warnings += findings(data)
+            derive_data(config, data)
+            if "model" in config:
+                make_model(config, data)
+            print_report(Report(tables=[filter_table(data)]))
+        finally:  # a warning may explain the error
+            for warning in warnings:
+                log.warning(f"\nWarning: {warning}")
+        folder.start(config)
+    log.info("\nNothing would stop a training" + (f", but see the {len(warnings)} warning(s)." if warnings else "."))
+
+
+def _frames_to_draw(data: DataModule) -> list[str]:
+    """Labelled frames from all over the training split."""
+    survey = data.survey
+    labelled = (
+        np.unique(survey.box_frames) if isinstance(data, DetectionDataModule) else survey.has_point_labels.nonzero()[0]
+    )
+    rows = labelled if len(labelled) else np.arange(len(survey.point_counts))
+    return [data.frames("train")[row] for row in rows[:: -(-len(rows) // PICTURES)]]
+
+
+def _draw(path: Path, data: DataModule, frame: str) -> None:
+    """The whole scan, so that what lies outside the range shows too."""
+    scene = data.selection.select(read_checked(data.dataset, frame), data.dataset.point_classes)
+    scene = recentre(scene, data.spec.recentre)
+    if isinstance(data, DetectionDataModule):
+        draw_boxes(path, replace(scene, boxes=crop(scene, data.spec.point_range).boxes), chips=_chips(data, frame))
+    else:
+        draw_labels(path, scene, data.spec.classes)
+
+
+def _chips(data: DetectionDataModule, frame: str) -> dict[str, np.ndarray]:
+    """The first epoch's chips in this frame, as boxes, by kind."""
+    if data.spec.chip_range is None or not isinstance(sampler := data.sampler(InputSpec()), ChipSampler):
+        return {}
+    chips = [chip for chip in sampler.chips(0) if data.labelled_frames[chip.frame] == frame]
+    boxes = np.array([[*chip.centre, 0, sampler.side, sampler.side, 0, 0] for chip in chips]).reshape(-1, 7)
+    positive = np.array([bool(chip.labels) for chip in chips], bool)
+    return {"positive chips": boxes[positive], "negative chips": boxes[~positive]}

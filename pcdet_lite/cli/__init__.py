@@ -1,0 +1,1 @@
+"""The command line: arguments, exit statuses, log handlers, process settings and sweeps."""

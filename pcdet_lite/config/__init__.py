@@ -1,0 +1,1 @@
+"""From composed settings to DataModules and models."""

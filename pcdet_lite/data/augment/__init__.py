@@ -1,0 +1,1 @@
+"""Data augmentation: geometric transforms and ground-truth sampling."""

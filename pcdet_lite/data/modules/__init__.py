@@ -1,0 +1,1 @@
+"""The LightningDataModules, and how they turn a draw into a training example."""

@@ -1,0 +1,234 @@
+"""What the DataModules of both tasks share: splits, measuring, the fixed stages, and the loaders."""
+
+from __future__ import annotations
+
+import logging
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+import torch
+from lightning import LightningDataModule
+
+from pcdet_lite.data.augment.transforms import Transform, augment
+from pcdet_lite.data.classes import ClassSelection
+from pcdet_lite.data.datasets.base import Dataset
+from pcdet_lite.data.loading import Failure, Loader, spare_cores
+from pcdet_lite.data.sampling.frames import Draw, RankBatches, Sampler, batched, rank_share
+from pcdet_lite.data.settings import Augmentation, DataSettings
+from pcdet_lite.data.splits import resolve_splits
+from pcdet_lite.data.stats.auto_space import choose_flip
+from pcdet_lite.data.stats.sample import measure_sample
+from pcdet_lite.data.stats.summary import Survey, read_checked
+from pcdet_lite.processing.crop import crop
+from pcdet_lite.processing.model_input import fit
+from pcdet_lite.processing.pack import pack
+from pcdet_lite.structures import Batch, Choice, DataSpec, DataStats, InputSpec, Scene, UserError
+from pcdet_lite.structures.geometry import in_range
+from pcdet_lite.structures.specs import Measurement
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Examples(ABC):
+    """Turns draws into a batch, in a loader worker. The order of the stages is fixed here."""
+
+    dataset: Dataset
+    frames: np.ndarray  # [F] str; an array, since workers would slowly copy a list of strings
+    selection: ClassSelection
+    spec: DataSpec
+    wanted: InputSpec
+    augmentation: Augmentation
+    transforms: Sequence[Transform]
+
+    def __call__(self, draws: Sequence[Draw]) -> Batch:
+        return pack([self.example(draw) for draw in draws], self.spec, self.wanted)
+
+    def example(self, draw: Draw) -> Scene:
+        rng = np.random.default_rng(draw.seed)
+        scene = self.compose(draw, rng)
+        scene = self.augment(scene, draw, rng)
+        for transform in self.transforms:
+            scene = transform(scene, rng)
+        return fit(self.crop(scene), self.spec, self.wanted, rng)
+
+    def augment(self, scene: Scene, draw: Draw, rng: np.random.Generator) -> Scene:
+        return augment(scene, self.augmentation, rng, self.spec.ground_height)
+
+    def crop(self, scene: Scene) -> Scene:
+        return crop(scene, self.spec.point_range)
+
+    @abstractmethod
+    def compose(self, draw: Draw, rng: np.random.Generator) -> Scene:
+        """Read the draw's window, recentre it, and paste into it."""
+
+
+class DataModule(LightningDataModule, ABC):
+    """Training batches fitted to the trainer's model, and whole scenes to score it on.
+
+    `settings` are the keys under `data`. With `spec`, as a checkpoint gives it, nothing is derived again.
+    """
+
+    def __init__(
+        self,
+        dataset: Dataset,
+        *,
+        transforms: Sequence[Transform] = (),
+        seed: int = 0,
+        spec: DataSpec | None = None,
+        **settings: Any,
+    ) -> None:
+        super().__init__()
+        self.dataset, self.transforms, self.seed = dataset, transforms, seed
+        self.settings = DataSettings(**settings)
+        self.choices: dict[str, Choice] = {}
+        self.test_split = "test"  # what `Trainer.test` scores
+        self._spec = spec
+
+    @property
+    def spec(self) -> DataSpec:
+        """What a model must know about the data. The first use measures the training split."""
+        if self._spec is None:
+            if not self.survey.point_counts.any():
+                raise UserError(
+                    f"None of the {len(self.splits['train'])} training scans holds a point. Check data.root."
+                )
+            self._spec = self._derive_spec()
+            self.choices |= {f"augment.{key}": choice for key, choice in self._flips().items()}
+        return self._spec
+
+    @property
+    @abstractmethod
+    def stats(self) -> DataStats:
+        """Measurements of what is left to learn. If nothing is, a UserError says which filter removed it."""
+
+    @cached_property
+    def splits(self) -> dict[str, list[str]]:
+        return resolve_splits(self.dataset, self.settings.splits)
+
+    @cached_property
+    def survey(self) -> Survey:
+        survey = self.survey_of("train")
+        if (affected := np.flatnonzero(survey.non_finite_counts)).size:
+            log.warning(
+                f"Leaving out {survey.non_finite_counts.sum():,} points with NaN or infinite values, in "
+                f"{len(affected)} frames such as {self.splits['train'][affected[0]]}."
+            )
+        return survey
+
+    @property
+    def selection(self) -> ClassSelection:
+        return ClassSelection(self.spec.classes, self.settings.class_map or {}, self.settings.ignore)
+
+    @property
+    def augmentation(self) -> Augmentation:
+        """With no `auto` left, and with its lengths in the data's units."""
+        stated, scale = self.settings.augment, self.spec.length_scale
+        lengths = {key: getattr(stated, key) * scale for key in ("object_translation", "translation", "noise")}
+        return replace(stated, **lengths, **{key: choice.value for key, choice in self._flips().items()})
+
+    @property
+    def num_workers(self) -> int:
+        if self.settings.num_workers == "auto":
+            return spare_cores(self.trainer.num_devices if self.trainer else 1)
+        return self.settings.num_workers
+
+    def frames(self, split: str) -> list[str]:
+        if not self.splits.get(split):
+            raise UserError(f"The {split} split has no frames. Check data.root, or list some in data.splits.{split}.")
+        return self.splits[split]
+
+    def survey_of(self, split: str) -> Survey:
+        return Survey.of(self.dataset, self.frames(split), self.settings.cache_dir, self.num_workers)
+
+    def train_dataloader(self, wanted: InputSpec | None = None) -> Loader:
+        """Batches for the trainer's model or, outside a trainer, for `wanted`."""
+        trainer = self.trainer
+        if wanted is None:
+            wanted = InputSpec() if trainer is None else trainer.lightning_module.input_spec  # type: ignore[assignment]
+        assert isinstance(wanted, InputSpec)
+        batches = RankBatches(self.sampler(wanted), self.settings.batch_size, *self._rank(), self._progress)
+        on_gpu = trainer is not None and trainer.strategy.root_device.type == "cuda"
+        return Loader(self.examples(wanted), batches, self.num_workers, pin_memory=on_gpu)
+
+    def val_dataloader(self) -> Loader:
+        return self.scene_loader("val")
+
+    def test_dataloader(self) -> Loader:
+        return self.scene_loader(self.test_split)
+
+    def scene_loader(self, split: str) -> Loader:
+        """Lists of whole scenes. The model fits them itself, exactly as it does in `predict`."""
+        jobs = batched(rank_share(self.frames(split), *self._rank()), self.settings.batch_size)
+        return Loader(partial(_read_scenes, self.dataset, self.selection), jobs, self.num_workers)
+
+    def on_before_batch_transfer(self, batch: Any, dataloader_idx: int) -> Any:
+        if isinstance(batch, Failure):
+            raise UserError(batch.message)
+        return batch
+
+    def transfer_batch_to_device(self, batch: Any, device: torch.device, dataloader_idx: int) -> Any:
+        return batch.to(device, non_blocking=device.type == "cuda") if isinstance(batch, Batch) else batch
+
+    @abstractmethod
+    def sampler(self, wanted: InputSpec) -> Sampler: ...
+
+    @abstractmethod
+    def examples(self, wanted: InputSpec) -> Examples: ...
+
+    @abstractmethod
+    def _derive_spec(self) -> DataSpec: ...
+
+    def _flips(self) -> dict[str, Choice]:
+        wanted = {
+            axis: key for axis, key in enumerate(("flip_x", "flip_y")) if getattr(self.settings.augment, key) == "auto"
+        }
+        return {key: self._choose_flip(axis) for axis, key in wanted.items()}
+
+    def _choose_flip(self, axis: int) -> Choice:
+        return choose_flip(self.spec.view, axis)
+
+    def _points_per_frame(self) -> float:
+        """The median count in range. A split with none there stops the run."""
+        survey, points = self.survey, self.survey.points(self.spec.recentre)
+        inside = in_range(points, self.spec.point_range)
+        if not inside.any():
+            extent = np.concatenate([points.min(axis=0), points.max(axis=0)]).round(1).tolist()
+            raise UserError(
+                f"No training point lies in data.point_range {list(self.spec.point_range)}: the data spans {extent}.\n"
+                "Set data.point_range to cover it, or to auto."
+            )
+        sampled = np.bincount(survey.sample_frames, minlength=len(survey.point_counts))
+        kept = np.bincount(survey.sample_frames[inside], minlength=len(sampled))
+        return float(np.median((survey.point_counts * kept / sampled.clip(min=1))[kept > 0]))
+
+    def _measure(self, measurement: Measurement) -> dict[str, np.ndarray]:
+        inside = in_range(self.survey.points(self.spec.recentre), self.spec.point_range)
+        frames = [self.frames("train")[frame] for frame in np.unique(self.survey.sample_frames[inside])]
+        return measure_sample(self.dataset, frames, self.spec, self.settings.cache_dir, measurement)
+
+    def _with_labels(self, labelled: np.ndarray) -> np.ndarray:
+        """The indices of the training frames in this mask. The others are reported."""
+        if (missing := np.flatnonzero(~labelled)).size and labelled.any():
+            example = self.frames("train")[missing[0]]
+            log.warning(f"Leaving out {len(missing)} training frames that have no labels, such as {example}.")
+        return np.flatnonzero(labelled)
+
+    def _rank(self) -> tuple[int, int]:
+        return (0, 1) if self.trainer is None else (self.trainer.global_rank, self.trainer.world_size)
+
+    def _progress(self) -> tuple[int, int]:
+        if self.trainer is None:
+            return 0, 0
+        trainer: Any = self.trainer  # Lightning's annotations lack these attributes
+        loop = trainer.fit_loop
+        epoch = 0 if trainer.overfit_batches else loop.epoch_progress.current.processed
+        return epoch, loop.epoch_loop.batch_progress.current.processed
+
+
+def _read_scenes(dataset: Dataset, selection: ClassSelection, frames: Sequence[str]) -> list[Scene]:
+    return [selection.select(read_checked(dataset, frame), dataset.point_classes) for frame in frames]

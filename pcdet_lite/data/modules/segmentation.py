@@ -1,0 +1,112 @@
+"""The DataModule for segmenters: spheres of labelled points."""
+
+import logging
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+
+from pcdet_lite.data.classes import counted
+from pcdet_lite.data.modules.base import DataModule, Examples
+from pcdet_lite.data.sampling.frames import Draw, Sampler
+from pcdet_lite.data.sampling.spheres import Anchors, SphereSampler, read_labelled
+from pcdet_lite.data.stats.auto import derive_spec
+from pcdet_lite.processing.model_input import select_features
+from pcdet_lite.processing.spheres import cut_sphere
+from pcdet_lite.structures import Choice, DataSpec, DataStats, InputSpec, Scene, UserError
+
+log = logging.getLogger(__name__)
+
+
+class SphereExamples(Examples):
+    def compose(self, draw: Draw, rng: np.random.Generator) -> Scene:
+        assert draw.window is not None
+        scene = read_labelled(self.dataset, self.selection, self.spec, str(self.frames[draw.frame]))
+        scene = select_features(scene, self.spec.features)
+        return cut_sphere(scene, np.array(draw.window[:3]), draw.window[3], self.spec.recentre).scene
+
+    def crop(self, scene: Scene) -> Scene:
+        """A sphere stays whole: the range only says where its centre may lie."""
+        return scene
+
+
+class SegmentationDataModule(DataModule):
+    """Frames with point labels. Unlabelled points, and those of unlisted or ignored classes, are context only."""
+
+    @cached_property
+    def stats(self) -> DataStats:
+        classes, labels = self.spec.classes, self.selection.labels(self.dataset.point_classes)
+        totals = self.survey.label_counts.sum(axis=0)
+        counts = {name: int(totals[labels == label].sum()) for label, name in enumerate(classes)}
+        if not any(counts.values()):
+            held = ", ".join(name for name, total in zip(self.dataset.point_classes, totals, strict=True) if total)
+            raise UserError(
+                f"No point to learn: data.classes is [{', '.join(classes)}], but the labels hold only {held}.\n"
+                "Set data.classes to some of those, or rename them with data.class_map."
+            )
+        left_out = int(self.survey.point_counts.sum()) - sum(counts.values())
+        log.info(f"Points to learn: {counted(counts)}." + f" Unlabelled or ignored: {left_out:,}." * (left_out > 0))
+        if absent := [name for name, count in counts.items() if not count]:
+            log.warning(f"No training point is labelled {', '.join(absent)}. Sampling passes over it.")
+        return DataStats(len(self._labelled), self._points_per_frame(), counts, {}, measure=self._measure)
+
+    def sampler(self, wanted: InputSpec) -> Sampler:
+        if wanted.sphere_radius is None:
+            raise ValueError("Segmentation trains on spheres, so the InputSpec must state a sphere_radius.")
+        settings, radius = self.settings, wanted.sphere_radius * self.spec.length_scale
+        frames = self._labelled
+        anchors = Anchors.of(
+            self.dataset, frames, self.selection, self.spec, radius, settings.cache_dir, self.num_workers
+        )
+        if not len(anchors.frames):
+            raise UserError(
+                f"No labelled point of data.classes lies in data.point_range {list(self.spec.point_range)}.\n"
+                "Widen it, or set it to auto."
+            )
+        return SphereSampler(
+            anchors, radius, settings.sampler == "balanced", settings.epoch_size or len(frames), self.seed
+        )
+
+    def examples(self, wanted: InputSpec) -> Examples:
+        frames, augmentation = np.array(self._labelled), self.augmentation
+        return SphereExamples(self.dataset, frames, self.selection, self.spec, wanted, augmentation, self.transforms)
+
+    @cached_property
+    def _labelled(self) -> list[str]:
+        return [self.frames("train")[frame] for frame in self._with_labels(self.survey.has_point_labels)]
+
+    def _choose_flip(self, axis: int) -> Choice:
+        return Choice(0.5, "a sphere is mirrored about its own centre")
+
+    def _derive_spec(self) -> DataSpec:
+        survey, names = self.survey, self.dataset.point_classes
+        if not survey.label_counts.any():
+            advice = (
+                "Check data.root and data.splits.train. With data=folder, data.label_column names a column of labels."
+            )
+            if survey.has_boxes.any():
+                advice = "They have boxes, so choose a detector, such as model=kpconv_det_small."
+            raise UserError(
+                f"This model labels points, but the {len(survey.point_counts)} training frames have no point labels.\n"
+                + advice
+            )
+        counts = dict(zip(names, survey.label_counts.sum(axis=0).tolist(), strict=True))
+        no_boxes = np.zeros(len(survey.box_frames), bool)
+        spec, choices = derive_spec(self.settings, survey, counts, no_boxes, range_percentile=0)
+        self.choices |= choices
+        ids = dict(zip(names, self.dataset.point_class_ids or range(len(names)), strict=True))
+        class_ids = tuple(self._id_of(name, ids) for name in spec.classes)
+        return replace(spec, class_ids=class_ids, unlabelled_id=self.dataset.unlabelled_id)
+
+    def _id_of(self, name: str, ids: dict[str, int]) -> int:
+        """A renamed or merged class is written as the first of the dataset's classes in it."""
+        class_map = self.settings.class_map or {}
+        sources = [source for source in ids if class_map.get(source, source) == name]
+        if name in ids and (name in sources or not sources):
+            return int(ids[name])
+        if not sources:
+            raise UserError(
+                f"data.classes lists {name}, but the dataset's classes are {', '.join(ids)}.\n"
+                "Choose among those, or rename one with data.class_map."
+            )
+        return int(ids[sources[0]])

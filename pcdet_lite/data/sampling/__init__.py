@@ -1,0 +1,1 @@
+"""What an epoch draws: frames, chips or spheres."""

@@ -1,0 +1,121 @@
+"""One cached pass over the training split. Whatever the settings, statistics and checks start from it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+from functools import partial
+
+import numpy as np
+
+from pcdet_lite.data.cache import cached_arrays
+from pcdet_lite.data.datasets.base import Dataset
+from pcdet_lite.data.loading import run_all
+from pcdet_lite.processing.cloud_stats import Traits
+from pcdet_lite.processing.crop import count_points
+from pcdet_lite.processing.recentre import drop_non_finite, move_origin
+from pcdet_lite.structures import Boxes, Scene, UserError
+
+SAMPLED_POINTS = 200_000  # over the whole split
+
+Arrays = dict[str, np.ndarray]
+
+
+@dataclass(frozen=True)
+class Survey:
+    """Flat arrays over F frames, their M boxes, and a sample of S points. Positions are the files' own."""
+
+    centres: np.ndarray  # [F, 3] the middle and the ground of each cloud
+    widths: np.ndarray  # [F] see Traits
+    heights: np.ndarray  # [F]
+    point_counts: np.ndarray  # [F] finite points
+    non_finite_counts: np.ndarray  # [F]
+    has_boxes: np.ndarray  # [F] bool: labelled, even if with no object
+    has_point_labels: np.ndarray  # [F] bool
+    label_counts: np.ndarray  # [F, the dataset's point classes]
+    box_names: np.ndarray  # [names] str
+    box_name_index: np.ndarray  # [M] into box_names
+    box_frames: np.ndarray  # [M]
+    box_geometry: np.ndarray  # [M, 7]
+    box_ignore: np.ndarray  # [M] bool
+    box_has_velocity: np.ndarray  # [M] bool
+    box_point_counts: np.ndarray  # [M]
+    feature_names: np.ndarray  # [features] str: those that every frame with points has
+    feature_levels: np.ndarray  # [F, features] see Traits
+    sample_frames: np.ndarray  # [S]
+    sample_xyz: np.ndarray  # [S, 3]
+    sample_features: np.ndarray  # [S, features]
+
+    @classmethod
+    def of(cls, dataset: Dataset, frames: Sequence[str], cache_dir: str | None, num_workers: int) -> Survey:
+        key = dataset.cache_key(frames, [field.name for field in fields(cls)])
+        return cls(**cached_arrays(cache_dir, "survey", key, partial(_measure, dataset, frames, num_workers)))
+
+    def points(self, recentred: bool) -> np.ndarray:
+        """[S, 3] the sampled points, as the range sees them."""
+        return self.sample_xyz - self.centres[self.sample_frames] if recentred else self.sample_xyz
+
+    def box_centres(self, recentred: bool) -> np.ndarray:
+        """[M, 3] the boxes' centres, as the range sees them."""
+        return self.box_geometry[:, :3] - self.centres[self.box_frames] if recentred else self.box_geometry[:, :3]
+
+
+def read_checked(dataset: Dataset, frame: str) -> Scene:
+    """Read a frame, and refuse labels that would turn a loss into NaN."""
+    scene = dataset.read(frame)
+    if scene.boxes is not None:
+        geometry = scene.boxes.geometry
+        if (bad := np.flatnonzero(~np.isfinite(geometry).all(axis=1) | (geometry[:, 3:6] <= 0).any(axis=1))).size:
+            raise UserError(
+                f"Box {bad[0] + 1} of frame {frame} is {geometry[bad[0]].tolist()}.\n"
+                "A box needs finite numbers and sizes above zero: correct its label."
+            )
+    return scene
+
+
+def _measure(dataset: Dataset, frames: Sequence[str], num_workers: int) -> Arrays:
+    measure = partial(_measure_frame, dataset, -(-SAMPLED_POINTS // len(frames)))
+    rows, features, levels = zip(*run_all(measure, frames, num_workers, "Measuring the data"), strict=True)
+    arrays = {name: np.concatenate([row[name] for row in rows]) for name in rows[0]}
+    arrays["box_names"], arrays["box_name_index"] = np.unique(arrays["box_names"], return_inverse=True)
+    arrays["box_frames"] = np.repeat(np.arange(len(rows)), [len(row["box_names"]) for row in rows])
+    arrays["sample_frames"] = np.repeat(np.arange(len(rows)), [len(row["sample_xyz"]) for row in rows])
+
+    filled = [columns for columns, row in zip(features, rows, strict=True) if len(row["sample_xyz"])] or features[:1]
+    names = [name for name in filled[0] if all(name in columns for columns in filled)]
+    columns = [np.concatenate([columns[name] for columns in filled]) for name in names]
+    arrays["feature_names"] = np.array(names, str)
+    arrays["feature_levels"] = np.array([[frame.get(name, 0.0) for name in names] for frame in levels])
+    arrays["sample_features"] = np.array(columns, np.float64).reshape(len(names), len(arrays["sample_xyz"])).T
+    return arrays
+
+
+def _measure_frame(dataset: Dataset, sampled: int, frame: str) -> tuple[Arrays, Arrays, dict[str, float]]:
+    """This frame's part of each array, and by name its sampled features and their levels."""
+    raw = read_checked(dataset, frame)
+    scene = drop_non_finite(raw)
+    traits = Traits.of(scene)
+    boxes = scene.boxes or Boxes.of()
+    local = move_origin(scene, traits.centre)
+    labels = np.zeros(0, int) if scene.point_labels is None else scene.point_labels
+    sample = scene.take(np.random.default_rng(0).choice(len(scene), min(sampled, len(scene)), replace=False))
+    return (
+        {
+            "centres": traits.centre[None],
+            "widths": np.array([traits.width]),
+            "heights": np.array([traits.height]),
+            "point_counts": np.array([len(scene)]),
+            "non_finite_counts": np.array([len(raw) - len(scene)]),
+            "has_boxes": np.array([scene.boxes is not None]),
+            "has_point_labels": np.array([scene.point_labels is not None]),
+            "label_counts": np.bincount(labels[labels >= 0], minlength=len(dataset.point_classes))[None],
+            "box_names": boxes.names,
+            "box_geometry": boxes.geometry,
+            "box_ignore": boxes.ignore,
+            "box_has_velocity": np.isfinite(boxes.velocity).all(axis=1),
+            "box_point_counts": count_points(local.xyz, (local.boxes or boxes).geometry),
+            "sample_xyz": sample.xyz.astype(np.float64),
+        },
+        sample.features,
+        traits.levels,
+    )

@@ -1,0 +1,106 @@
+"""The callback that gathers predictions from all ranks, scores them once, and draws some."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import torch.distributed
+from lightning import Callback, LightningModule, Trainer
+
+from pcdet_lite.data.modules.base import DataModule
+from pcdet_lite.metrics.evaluator import BoxJudge, Judge, PointJudge
+from pcdet_lite.metrics.report import Report
+from pcdet_lite.models.base import Model
+from pcdet_lite.models.detector import Detector
+from pcdet_lite.structures import Scene, Task, UserError
+from pcdet_lite.viz.confusion import draw_confusion
+from pcdet_lite.viz.predictions import draw_prediction
+
+PICTURED_FRAMES = 3
+EVALUATORS: dict[Task, type[Judge]] = {"detection": BoxJudge, "segmentation": PointJudge}
+
+
+class Scoring(Callback):
+    """Logs the scores of each validation or test, and keeps the latest in `report`.
+
+    `benchmark` adds a public protocol, such as `KittiBenchmark()`, whose files go to `submission_dir`.
+    """
+
+    def __init__(
+        self, benchmark: Any = None, picture_dir: str | Path | None = None, submission_dir: str | Path | None = None
+    ) -> None:
+        self.benchmark = benchmark
+        self.picture_dir = None if picture_dir is None else Path(picture_dir)
+        self.submission_dir = None if submission_dir is None else Path(submission_dir)
+        self.report = Report()
+        self.examples: list[tuple[Scene, Any]] = []  # the first few scenes and their predictions, on the first rank
+        self._records: dict[str, Any] = {}
+
+    def on_validation_batch_end(
+        self,
+        trainer: Trainer,
+        pl_module: LightningModule,
+        outputs: Any,
+        batch: Sequence[Scene],
+        batch_idx: int,
+        dataloader_idx: int = 0,
+    ) -> None:
+        if trainer.sanity_checking:
+            return
+        judge = self._judge(trainer, pl_module)
+        if batch_idx == 0:
+            self.examples, self._records = [], {}
+        for scene in batch:
+            if trainer.is_global_zero and len(self.examples) < PICTURED_FRAMES:
+                self.examples.append((scene, outputs[scene.frame_id]))
+                if self.picture_dir:
+                    path = _picture(self.picture_dir, trainer, scene.frame_id)
+                    draw_prediction(path, *self.examples[-1], judge.spec, judge.tiled)
+            reference = None if self.benchmark is None else _datamodule(trainer).dataset.reference(scene.frame_id)
+            self._records[scene.frame_id] = judge.record(scene, outputs[scene.frame_id], reference)
+
+    def on_validation_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        if trainer.sanity_checking:
+            return
+        by_rank, self._records = [self._records], {}
+        if trainer.world_size > 1:
+            mine, by_rank = by_rank[0], by_rank * trainer.world_size
+            torch.distributed.all_gather_object(by_rank, mine)
+        if trainer.is_global_zero:
+            # Keyed by frame, so the repeats that even out the ranks count once.
+            records = {frame: record for part in by_rank for frame, record in part.items()}
+            split = _datamodule(trainer).test_split if trainer.testing else "val"
+            judge = self._judge(trainer, pl_module)
+            self.report = judge.report([records[frame] for frame in sorted(records)], split)
+            if self.picture_dir and (confusion := self.report.confusion) is not None:
+                draw_confusion(_picture(self.picture_dir, trainer, "confusion"), confusion, judge.spec.classes)
+        self.report = trainer.strategy.broadcast(self.report)
+        pl_module.log_dict(self.report.scores)
+
+    on_test_batch_end = on_validation_batch_end
+    on_test_epoch_end = on_validation_epoch_end
+
+    def _judge(self, trainer: Trainer, model: LightningModule) -> Judge:
+        assert isinstance(model, Model)
+        if self.benchmark is not None and (task := getattr(self.benchmark, "task", "detection")) != model.task:
+            raise UserError(
+                f"This dataset's benchmark is for {task}, and the model for {model.task}. Change one of them."
+            )
+        dataset, tiled = _datamodule(trainer).dataset, isinstance(model, Detector) and model.tile
+        return EVALUATORS[model.task](
+            model.data, self.benchmark, self.submission_dir, tiled, tuple(dataset.point_classes)
+        )
+
+
+def _picture(folder: Path, trainer: Trainer, subject: str) -> Path:
+    folder.mkdir(parents=True, exist_ok=True)
+    step = "" if trainer.state.fn != "fit" else f"step{trainer.global_step:06d}_"
+    return folder / (step + re.sub(r"[^\w-]+", "_", subject) + ".png")
+
+
+def _datamodule(trainer: Trainer) -> DataModule:
+    datamodule = getattr(trainer, "datamodule", None)
+    if not isinstance(datamodule, DataModule):
+        raise TypeError("Scoring needs one of pcdet_lite's DataModules: pass it to the Trainer as datamodule=.")
+    return datamodule

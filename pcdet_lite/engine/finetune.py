@@ -1,0 +1,107 @@
+"""Start a training from another's weights. Only the layers that the data shapes may start anew."""
+
+import copy
+import logging
+from dataclasses import replace
+
+from torch import nn
+
+from pcdet_lite.checkpoints.load import Checkpoint, read_checkpoint
+from pcdet_lite.config.factory import make_model, model_class
+from pcdet_lite.config.instantiate import build, locate
+from pcdet_lite.config.nested import Config, flatten, get_key, set_key, with_keys
+from pcdet_lite.config.presets import preset_of
+from pcdet_lite.data.modules.base import DataModule
+from pcdet_lite.models.base import Model
+from pcdet_lite.nn.layers.kpconv.conv import KPConv
+from pcdet_lite.structures import DataSpec, DataStats, UserError
+
+log = logging.getLogger(__name__)
+
+EXTRA = "one more"  # a class or a feature, added to see which layers change
+
+
+def make_model_from(config: Config, datamodule: DataModule) -> Model:
+    """`make_model`, with the weights of `init_from`."""
+    checkpoint = read_checkpoint(config["init_from"], config["plugins"])
+    if locate(checkpoint.model_settings["_target_"], "model") is not model_class(config):
+        raise _other_network(checkpoint, config)
+    derived = [key for key, value in flatten(config["model"]).items() if value == "auto"]
+    source, model = checkpoint.model(), make_model(config, datamodule)
+    settings, spec, stats = config["model"], model.data, datamodule.stats
+
+    # Fitted to this data, the checkpoint's network must be the run's.
+    refitted = with_keys(checkpoint.model_settings, settings, [*derived, *model.choose(spec, stats, settings)])
+    if _unlike(build(refitted, "model", data=spec), model):
+        raise _other_network(checkpoint, config)
+
+    reset: dict[str, set[str]] = {}
+    if source.data.classes != spec.classes:
+        reset[_change("classes", source.data.classes, spec.classes)] = _class_layers(model, settings, stats)
+    if source.data.features != spec.features:
+        wider = build(settings, "model", data=replace(spec, features=(*spec.features, EXTRA)))
+        reset[_change("features", source.data.features, spec.features)] = _unlike(model, wider)
+    reset["its shape follows the data"] = _unlike(source, model).difference(*reset.values())
+
+    fresh, weights = set().union(*reset.values()), model.state_dict()
+    kept = {name: checkpoint.weights[name] for name in weights if _layer(name) not in fresh}
+    model.load_state_dict(weights | kept)
+    _resize_kernels(model, source)
+    log.info(f"Loaded {len(kept)} of {len(weights)} tensors from {checkpoint.path}.")
+    for reason, layers in reset.items():
+        if layers := layers & set(map(_layer, weights)):
+            log.info(f"Reset, as {reason}: {', '.join(sorted(layers))}")
+    return model
+
+
+def _class_layers(model: Model, settings: Config, stats: DataStats) -> set[str]:
+    """With as many classes as before they would fit, but stand for other classes."""
+    spec: DataSpec = replace(model.data, classes=(*model.data.classes, EXTRA))
+    # So large that it shares its outputs with no other class.
+    stats = replace(
+        stats, class_counts=stats.class_counts | {EXTRA: 1}, box_sizes=stats.box_sizes | {EXTRA: (1e9,) * 3}
+    )
+    settings = copy.deepcopy(settings)
+    for key, choice in model.choose(spec, stats, settings).items():
+        set_key(settings, key, choice.value)
+    layers, modules = set(map(_layer, model.state_dict())), dict(model.named_modules())
+    found = set()
+    for name in _unlike(model, build(settings, "model", data=spec)):
+        while name not in modules:  # a branch was added, so all those in its list belong to classes
+            name = name.rpartition(".")[0]
+        found |= {layer for layer in layers if f"{layer}.".startswith(f"{name}.")}
+    return found
+
+
+def _resize_kernels(model: Model, source: Model) -> None:
+    """Kernel points are lengths, and this data may have given the model another cell."""
+    before = dict(source.named_modules())
+    for name, conv in model.named_modules():
+        if isinstance(conv, KPConv):
+            conv.kernel_points.copy_(before[name].kernel_points * (conv.extent / before[name].extent))
+
+
+def _unlike(first: nn.Module, second: nn.Module) -> set[str]:
+    """The layers with a tensor that the other network lacks, or has in another shape."""
+    ours, theirs = ({(name, t.shape) for name, t in model.state_dict().items()} for model in (first, second))
+    return {_layer(name) for name, _ in ours ^ theirs}
+
+
+def _layer(tensor: str) -> str:
+    return tensor.rpartition(".")[0] or tensor
+
+
+def _change(what: str, before: tuple[str, ...], after: tuple[str, ...]) -> str:
+    return f"the {what} change from [{', '.join(before)}] to [{', '.join(after)}]"
+
+
+def _other_network(checkpoint: Checkpoint, config: Config) -> UserError:
+    saved = checkpoint.config.get("model", checkpoint.model_settings)
+    if preset := preset_of(saved):
+        return UserError(f"{checkpoint.path} holds another network than this run's.\nUse model={preset}, as it is.")
+    ours = flatten(config["model"])
+    changed = [f"model.{key}" for key, value in ours.items() if value not in ("auto", get_key(saved, key))]
+    return UserError(
+        f"{checkpoint.path} holds another network than this run's: they differ in {', '.join(changed)}.\n"
+        "Use the model settings that it was trained with. Its run's config.yaml lists them."
+    )

@@ -1,0 +1,1 @@
+"""The files of the public datasets: KITTI, nuScenes and S3DIS."""

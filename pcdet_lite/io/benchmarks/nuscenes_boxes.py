@@ -1,0 +1,114 @@
+"""nuScenes' boxes in the map's frame: their vocabulary, the way to and from the lidar, and the submission file."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import msgspec
+import numpy as np
+
+from pcdet_lite.io.files.atomic import atomic_write
+from pcdet_lite.structures import Boxes, Detections, poses
+
+# Each class of the benchmark, and the categories of the tables that it stands for.
+CATEGORIES = {
+    "car": ["vehicle.car"],
+    "truck": ["vehicle.truck"],
+    "construction_vehicle": ["vehicle.construction"],
+    "bus": ["vehicle.bus.bendy", "vehicle.bus.rigid"],
+    "trailer": ["vehicle.trailer"],
+    "barrier": ["movable_object.barrier"],
+    "motorcycle": ["vehicle.motorcycle"],
+    "bicycle": ["vehicle.bicycle"],
+    "pedestrian": [f"human.pedestrian.{kind}" for kind in ("adult", "child", "construction_worker", "police_officer")],
+    "traffic_cone": ["movable_object.trafficcone"],
+}
+CLASSES = tuple(CATEGORIES)
+BICYCLE_RACK = "static_object.bicycle_rack"
+NAMES = (*CLASSES, BICYCLE_RACK)  # a dataset's other categories are numbered after these
+
+# A detector gives no attribute, so a box gets the usual one of its class: when still, and when moving.
+USUAL_ATTRIBUTES = {
+    **dict.fromkeys(("car", "truck", "construction_vehicle", "trailer"), ("vehicle.parked", "vehicle.moving")),
+    **dict.fromkeys(("motorcycle", "bicycle"), ("cycle.without_rider", "cycle.with_rider")),
+    **dict.fromkeys(("barrier", "traffic_cone"), ("", "")),
+    "bus": ("vehicle.stopped", "vehicle.moving"),
+    "pedestrian": ("pedestrian.standing", "pedestrian.moving"),
+}
+ATTRIBUTES = tuple(sorted({name for pair in USUAL_ATTRIBUTES.values() for name in pair}))  # 0 is none
+MOVING_SPEED = 0.2  # m/s
+MAX_RESULTS = 500  # for each sample
+
+GLOBAL_BOX = np.dtype(
+    [
+        ("pose", "f8", 7),
+        ("size", "f8", 3),  # l w h
+        ("velocity", "f8", 3),  # NaN where unknown
+        ("score", "f8"),
+        ("points", "i4"),  # of lidar and radar, in an annotation
+        ("label", "i2"),  # into NAMES, or beyond
+        ("attribute", "i2"),  # into ATTRIBUTES, or beyond
+    ]
+)
+
+
+@dataclass(frozen=True)
+class NuScenesSample:
+    """What it takes to score a sample and to write its results."""
+
+    token: str
+    lidar: np.ndarray  # [7] its pose in the map
+    ego: np.ndarray  # [3] the vehicle's place in the map
+    annotations: np.ndarray | None  # [M] GLOBAL_BOX
+
+    def lidar_boxes(self, names: np.ndarray) -> Boxes | None:
+        """The annotations that a sensor saw, in the lidar's frame. `names` are those that the labels index."""
+        if self.annotations is None:
+            return None
+        seen, to_lidar = self.annotations[self.annotations["points"] > 0], poses.invert(self.lidar)
+        local = poses.compose(to_lidar, seen["pose"])
+        geometry = np.column_stack([local[:, :3], seen["size"], poses.heading(local)])
+        return Boxes.of(geometry, names[seen["label"]], velocity=poses.rotate(to_lidar, seen["velocity"])[:, :2])
+
+    def to_results(self, found: Detections) -> np.ndarray:
+        """[M] GLOBAL_BOX: the best detections of the benchmark's classes. With no velocity, they stand still."""
+        names = [name.lower() for name in found.classes]
+        labels = np.array([CLASSES.index(name) if name in CLASSES else -1 for name in names], int)
+        found = found[(labels[found.labels] >= 0) & np.isfinite(found.boxes).all(axis=1)]
+        found = found[np.argsort(-found.scores, kind="stable")[:MAX_RESULTS]]
+
+        results = np.zeros(len(found), GLOBAL_BOX)
+        results["pose"] = poses.compose(self.lidar, poses.upright_pose(found.boxes[:, :3], found.boxes[:, 6]))
+        results["size"], results["score"], results["label"] = found.boxes[:, 3:6], found.scores, labels[found.labels]
+        if found.velocity is not None:
+            results["velocity"] = poses.rotate(self.lidar, np.pad(np.nan_to_num(found.velocity), ((0, 0), (0, 1))))
+        moving = np.linalg.norm(results["velocity"][:, :2], axis=1) > MOVING_SPEED
+        usual = np.searchsorted(ATTRIBUTES, [USUAL_ATTRIBUTES[name] for name in CLASSES])
+        results["attribute"] = usual[results["label"], moving.astype(int)]
+        return results
+
+
+def write_results(path: Path, samples: Sequence[NuScenesSample], found: Sequence[Detections]) -> None:
+    """Write the JSON that the devkit and the benchmark's server take."""
+    meta = {f"use_{source}": source == "lidar" for source in ("camera", "lidar", "radar", "map", "external")}
+    # Encoded a sample at a time: the three million boxes of a split would take gigabytes as dicts.
+    results = {
+        sample.token: msgspec.Raw(msgspec.json.encode(_entries(sample.token, sample.to_results(part))))
+        for sample, part in zip(samples, found, strict=True)
+    }
+    with atomic_write(path) as temporary:
+        temporary.write_bytes(msgspec.json.encode({"meta": meta, "results": results}))
+
+
+def _entries(token: str, results: np.ndarray) -> list[dict[str, object]]:
+    columns = {
+        "sample_token": [token] * len(results),
+        "translation": results["pose"][:, :3].tolist(),
+        "size": results["size"][:, [1, 0, 2]].tolist(),
+        "rotation": results["pose"][:, 3:].tolist(),
+        "velocity": results["velocity"][:, :2].tolist(),
+        "detection_name": [CLASSES[label] for label in results["label"]],
+        "detection_score": results["score"].tolist(),
+        "attribute_name": [ATTRIBUTES[attribute] for attribute in results["attribute"]],
+    }
+    return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]

@@ -1,0 +1,99 @@
+"""Text files as numbered lines of fields, however they were saved."""
+
+import csv
+import re
+import unicodedata
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from io import TextIOWrapper
+from pathlib import Path
+from typing import TextIO
+
+from pcdet_lite.io.files.binary import open_file
+from pcdet_lite.structures import UserError
+
+_COMMENT = re.compile(r"#(?!N/A|[A-Z/0]+[!?])")  # a spreadsheet's #DIV/0! is a bad value, not a comment
+
+
+@dataclass(frozen=True)
+class Line:
+    path: Path
+    number: int  # from 1, as an editor counts
+    text: str  # without the space around it
+    fields: list[str]  # never empty
+
+    def error(self, problem: str) -> UserError:
+        return UserError(f"{self.path}, line {self.number}: {problem}")
+
+    def numbers(self, start: int = 0, stop: int | None = None) -> list[float]:
+        """`fields[start:stop]` as floats, NaN and infinity included."""
+        values = []
+        for field in self.fields[start:stop]:
+            try:
+                values.append(float(field))
+            except ValueError:
+                raise self.error(f"{field[:40]!r} is not a number. Write numbers like -1234.5.") from None
+        return values
+
+
+@contextmanager
+def open_text(path: Path) -> Iterator[TextIO]:
+    with open_file(path) as file, TextIOWrapper(file, encoding="utf-8-sig") as text:
+        try:
+            yield text
+        except UnicodeDecodeError:
+            raise UserError(f"{path} is not UTF-8 text. If it is a text file, save it again as UTF-8.") from None
+
+
+def iter_lines(path: str | Path) -> Iterator[Line]:
+    """The lines that hold something: blank ones, empty spreadsheet rows and `#` comments are passed over."""
+    path = Path(path)
+    with open_text(path) as file:
+        for number, text in enumerate(map(str.strip, file), 1):
+            if not _COMMENT.match(text) and (fields := split_fields(text)):
+                yield Line(path, number, text, fields)
+
+
+def read_lines(path: str | Path) -> list[Line]:
+    return list(iter_lines(path))
+
+
+def split_fields(text: str) -> list[str]:
+    """Split at semicolons, commas, or spaces and tabs. Quotes and empty fields at the end are dropped."""
+    separator = find_separator(text)
+    if separator != "," and "," in text and not re.search(r"\d\.\d", text):
+        text = re.sub(r"(?<=\d),(?=\d)", ".", text)  # decimal commas
+    if separator is None:
+        return (
+            [quoted or bare for quoted, bare in re.findall(r'"([^"]*)"|(\S+)', text)] if '"' in text else text.split()
+        )
+    cells = text.split(separator)
+    if '"' in text and len(text) < csv.field_size_limit():
+        cells = next(csv.reader([text], delimiter=separator, skipinitialspace=True))
+    fields = [cell.strip() for cell in cells]
+    while fields and not fields[-1]:
+        fields.pop()
+    return fields
+
+
+def find_separator(text: str) -> str | None:
+    """The separator of one line; None stands for any run of spaces and tabs."""
+    for separator in ";,":
+        # Between three numbers in a row that spaces part, commas are decimal marks.
+        if text.count(separator) >= 2 and not re.search(r"\d\s+[-+.]?\d\S*(?<=\d)\s+[-+.]?\d", text):
+            return separator
+    return None
+
+
+def composed(name: str) -> str:
+    """macOS writes an accent as a letter of its own, so two names that look alike may differ."""
+    return unicodedata.normalize("NFC", name)
+
+
+def is_number(field: str) -> bool:
+    try:
+        float(field)
+    except ValueError:
+        return False
+    return True

@@ -1,0 +1,88 @@
+"""The Point Cloud Library's PCD, as `ascii`, `binary` and `binary_compressed`."""
+
+from pathlib import Path
+from typing import BinaryIO
+
+import lzf
+import numpy as np
+
+from pcdet_lite.io.files.binary import bytes_left, open_file
+from pcdet_lite.io.files.limits import MAX_COLUMNS, check_claim
+from pcdet_lite.io.points.cloud import PointCloud
+from pcdet_lite.io.points.header import damaged_header, read_header, read_records
+from pcdet_lite.io.points.table import read_body
+from pcdet_lite.structures import UserError
+
+_TYPES = {
+    f"{kind.upper()}{size}": np.dtype(f"<{kind}{size}")
+    for kind, sizes in (("f", (4, 8)), ("i", (1, 2, 4, 8)), ("u", (1, 2, 4, 8)))
+    for size in sizes
+}
+_LZF_BEST_RATIO = 88  # three bytes can repeat 264
+
+
+def read_pcd(path: Path) -> PointCloud:
+    with open_file(path) as file:
+        lines = read_header(path, file, "DATA")
+        header = {words[0].upper(): words[1:] for words in lines if words}
+        count, fields = _layout(path, header)
+        names = [
+            name if repeat == 1 or name == "_" else f"{name}_{i}" for name, _, repeat in fields for i in range(repeat)
+        ]
+        types = [dtype for _, dtype, repeat in fields for _ in range(repeat)]
+        match "".join(header["DATA"]).lower():
+            case "ascii":
+                values = read_body(path, len(lines), count, types, last=True)
+            case "binary":
+                values = read_records(path, file, count, types)
+            case "binary_compressed":
+                values = _decompress(path, file, count, fields)
+            case other:
+                raise damaged_header(path, f"DATA is {other[:40]!r}, not ascii, binary or binary_compressed")
+
+    for index, name in enumerate(names):
+        if name.lower() in ("rgb", "rgba") and types[index].itemsize == 4:
+            with np.errstate(invalid="ignore", over="ignore"):
+                packed = values[index].astype(types[index]).view("<u4")
+            names[index : index + 1] = ["red", "green", "blue"]
+            values[index : index + 1] = [(packed >> shift).astype(np.uint8) for shift in (16, 8, 0)]
+            break
+    return PointCloud.from_columns(path, names, values)
+
+
+def _layout(path: Path, header: dict[str, list[str]]) -> tuple[int, list[tuple[str, np.dtype, int]]]:
+    """The number of points, and each field's name, type and number of values. Padding may have none."""
+    try:
+        names = header["FIELDS"]
+        types = [_TYPES[kind.upper() + size] for kind, size in zip(header["TYPE"], header["SIZE"], strict=True)]
+        repeats = [int(word) for word in header.get("COUNT", ["1"] * len(names))]
+        fields = list(zip(names, types, repeats, strict=True))
+        count = int(header["POINTS"][0]) if "POINTS" in header else int(header["WIDTH"][0]) * int(header["HEIGHT"][0])
+    except KeyError as error:
+        raise damaged_header(path, f"{error} is a missing line or an unknown type") from None
+    except (ValueError, IndexError):
+        raise damaged_header(path, "FIELDS, SIZE, TYPE, COUNT and POINTS do not agree") from None
+    if not 0 < sum(repeats) <= MAX_COLUMNS or min(repeats) < 0:
+        raise damaged_header(path, f"COUNT must add up to between 1 and {MAX_COLUMNS:,} values a point")
+    return count, fields
+
+
+def _decompress(path: Path, file: BinaryIO, count: int, fields: list[tuple[str, np.dtype, int]]) -> list[np.ndarray]:
+    """Two sizes precede one LZF block, in which each field's values lie together."""
+    point_bytes = sum(dtype.itemsize * repeat for _, dtype, repeat in fields)
+    packed_bytes, size = (int.from_bytes(file.read(4), "little") for _ in range(2))
+    room = min(size, packed_bytes * _LZF_BEST_RATIO) // point_bytes if packed_bytes <= bytes_left(file) else 0
+    check_claim(path, count, room)
+    try:
+        data = lzf.decompress(file.read(packed_bytes), count * point_bytes) if count else b""
+    except ValueError:
+        data = None
+    if data is None or len(data) != count * point_bytes:
+        raise UserError(f"The compressed points of {path} are damaged. Copy or export it again.")
+    columns: list[np.ndarray] = []
+    offset = 0
+    for _, dtype, repeat in fields:
+        block = np.frombuffer(data, dtype, count * repeat, offset)
+        columns.extend(block.reshape(count, repeat).T)
+        offset += block.nbytes
+    return columns

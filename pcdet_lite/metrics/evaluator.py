@@ -1,0 +1,91 @@
+"""How the predictions of one task are scored and submitted."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from pcdet_lite.metrics.average_precision import score_boxes
+from pcdet_lite.metrics.report import Report
+from pcdet_lite.metrics.segmentation import confusion_matrix, score_points
+from pcdet_lite.processing.crop import crop, ignore_unseen
+from pcdet_lite.processing.recentre import recentre
+from pcdet_lite.structures import Boxes, DataSpec, Detections, Scene, Segmentation
+
+
+@dataclass(frozen=True)
+class Judge(ABC):
+    spec: DataSpec
+    benchmark: Any  # None, or a public protocol for this task
+    submission_dir: Path | None
+    tiled: bool = False  # the predictions cover all of a scene, whatever the range
+    point_classes: tuple[str, ...] = ()  # all that the dataset labels, which a benchmark may average over
+
+    @abstractmethod
+    def record(self, scene: Scene, prediction: Any, reference: Any = None) -> Any:
+        """What scoring needs of one frame, given the benchmark's `reference` for it. It is sent to other ranks."""
+
+    @abstractmethod
+    def report(self, records: Sequence[Any], split: str) -> Report:
+        """Score all the frames at once, on the first rank."""
+
+
+@dataclass(frozen=True)
+class BoxRecord:
+    truth: Boxes | None
+    found: Detections
+    reference: Any
+
+
+class BoxJudge(Judge):
+    def record(self, scene: Scene, prediction: Detections, reference: Any = None) -> BoxRecord:
+        truth = scene.boxes
+        if truth is not None:
+            # As in training, a box outside the range or without a point is neither an object nor background.
+            local = recentre(replace(scene, features={}), self.spec.recentre)
+            seen = (ignore_unseen(local) if self.tiled else crop(local, self.spec.view)).boxes
+            assert seen is not None
+            truth = replace(truth, ignore=seen.ignore)
+        return BoxRecord(truth, prediction, reference)
+
+    def report(self, records: Sequence[BoxRecord], split: str) -> Report:
+        truth = [record.truth for record in records if record.truth is not None]
+        found = [record.found for record in records if record.truth is not None]
+        report = score_boxes(truth, found, self.spec.classes, split) if truth else Report()
+        report |= _unscored(len(records), len(truth))
+        if self.benchmark is None:
+            return report
+        references, found = [record.reference for record in records], [record.found for record in records]
+        if self.submission_dir is not None:
+            self.benchmark.write_submission(references, found, self.submission_dir)
+        return report | self.benchmark.score(references, found)
+
+
+class PointJudge(Judge):
+    """A frame's record is its confusion matrix, so its submission is written at once, by the rank that has it."""
+
+    def record(self, scene: Scene, prediction: Segmentation, reference: Any = None) -> np.ndarray | None:
+        if self.benchmark is not None and self.submission_dir is not None:
+            self.benchmark.write_submission(reference, prediction, self.submission_dir)
+        if scene.point_labels is None:
+            return None
+        return confusion_matrix(scene.point_labels, prediction.labels, len(self.spec.classes))
+
+    def report(self, records: Sequence[np.ndarray | None], split: str) -> Report:
+        scored = [record for record in records if record is not None]
+        report = Report()
+        if scored:
+            confusion = np.sum(scored, axis=0)
+            report = score_points(confusion, self.spec.classes, split)
+            if self.benchmark is not None:
+                report |= self.benchmark.score(confusion, self.spec.classes, self.point_classes)
+        return report | _unscored(len(records), len(scored))
+
+
+def _unscored(frames: int, labelled: int) -> Report:
+    if labelled == frames:
+        return Report()
+    return Report(notes=[f"{frames - labelled} of {frames} frames have no labels, and are not scored."])

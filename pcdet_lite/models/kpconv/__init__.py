@@ -1,1 +1,0 @@
-"""KPConv networks: KP-FCNN for segmentation, and its encoder under a detection head."""

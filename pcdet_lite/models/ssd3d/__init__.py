@@ -1,1 +1,0 @@
-"""3DSSD: Yang, Sun, Liu and Jia, CVPR 2020."""

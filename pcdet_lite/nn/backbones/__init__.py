@@ -1,0 +1,1 @@
+"""Backbones: sparse 3D, bird's-eye view, PointNet++ and KPConv."""

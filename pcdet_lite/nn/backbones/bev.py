@@ -1,0 +1,88 @@
+"""Layers over bird's-eye maps `[B, C, rows along y, columns along x]`, which are kept channels-last."""
+
+import itertools
+import math
+import operator
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import torch
+from pydantic import NonNegativeInt, PositiveInt
+from torch import Tensor, nn
+
+from pcdet_lite.nn.layers.mlp import RowNorm
+from pcdet_lite.ops.cpu_fast.dense_conv import dense_conv
+from pcdet_lite.structures import UserError
+
+
+class MapNorm(RowNorm):
+    def _check_input_dim(self, input: Tensor) -> None:
+        nn.BatchNorm2d._check_input_dim(self, input)  # type: ignore[arg-type]
+
+
+class MapConv(nn.Conv2d):
+    def __init__(self, before: int, after: int, kernel: int, stride: int) -> None:
+        super().__init__(before, after, kernel, stride, padding=1 if kernel > stride else 0, bias=False)
+
+    def forward(self, bev: Tensor) -> Tensor:
+        return dense_conv(bev, self.weight, self.stride[0], int(self.padding[0]))
+
+
+def conv_block(before: int, after: int, kernel: int = 3, stride: int = 1) -> nn.Sequential:
+    """Convolution, batch norm and ReLU."""
+    return _normalised(MapConv(before, after, kernel, stride))
+
+
+def scatter_to_map(features: Tensor, coords: Tensor, clouds: int, grid: Sequence[int]) -> Tensor:
+    """[V, C] at distinct `[V, 4]` cloud, z, y, x -> [B, depth·C, rows, columns], with zeros between them."""
+    depth, rows, columns = grid
+    cloud, z, y, x = coords.long().unbind(1)
+    cells = features.new_zeros(clouds * rows * columns * depth, features.shape[1])
+    cells.index_copy_(0, ((cloud * rows + y) * columns + x) * depth + z, features)
+    return cells.view(clouds, rows, columns, -1).permute(0, 3, 1, 2)
+
+
+@dataclass(frozen=True)
+class BevStage:
+    width: PositiveInt
+    stride: PositiveInt
+    convs: NonNegativeInt  # after the strided one
+    neck_width: PositiveInt
+
+
+class BevNetwork(nn.Module):
+    """Stages of 3×3 convolutions, and a neck that brings each stage's map to `out_stride` and joins them."""
+
+    def __init__(self, in_channels: int, stages: Sequence[BevStage], out_stride: int) -> None:
+        super().__init__()
+        strides = list(itertools.accumulate((stage.stride for stage in stages), operator.mul))
+        if not stages or any(stride % out_stride and out_stride % stride for stride in strides):
+            raise UserError(
+                f"model.bev_stages reach the strides {strides}, and the neck cannot bring those to {out_stride}.\n"
+                "Give at least one stage, and strides that divide the neck's or are multiples of it."
+            )
+        self.multiple = math.lcm(out_stride, *strides)  # of the cells along each side of the input
+        self.out_channels = sum(stage.neck_width for stage in stages)
+        self.stages, self.neck = nn.ModuleList(), nn.ModuleList()
+        for stage, stride in zip(stages, strides, strict=True):
+            more = (conv_block(stage.width, stage.width) for _ in range(stage.convs))
+            self.stages.append(nn.Sequential(conv_block(in_channels, stage.width, 3, stage.stride), *more))
+            self.neck.append(_resample(stage.width, stage.neck_width, stride, out_stride))
+            in_channels = stage.width
+
+    def forward(self, bev: Tensor) -> Tensor:
+        maps = []
+        for stage, resample in zip(self.stages, self.neck, strict=True):
+            bev = stage(bev)
+            maps.append(resample(bev))
+        return torch.cat(maps, dim=1)
+
+
+def _resample(before: int, after: int, stride: int, out_stride: int) -> nn.Sequential:
+    if stride <= out_stride:
+        return conv_block(before, after, out_stride // stride, out_stride // stride)
+    return _normalised(nn.ConvTranspose2d(before, after, stride // out_stride, stride // out_stride, bias=False))
+
+
+def _normalised(conv: nn.Conv2d | nn.ConvTranspose2d) -> nn.Sequential:
+    return nn.Sequential(conv, MapNorm(conv.out_channels, eps=1e-3, momentum=0.01), nn.ReLU(inplace=True))

@@ -1,0 +1,117 @@
+"""The encoder and the decoder of KP-FCNN."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+import torch
+from pydantic import Field, PositiveInt
+from torch import Tensor, nn
+
+from pcdet_lite.nn.layers.kpconv.blocks import Bottleneck, Chain, Simple, Upsample
+from pcdet_lite.nn.layers.kpconv.conv import RADIUS, Deformation, Offsets
+from pcdet_lite.nn.layers.kpconv.pyramid import Level, build_pyramid
+from pcdet_lite.structures import Batch, UserError
+
+FIT_WEIGHT = 2.0
+OFFSET_LR_FACTOR = 0.1
+
+
+@dataclass(frozen=True)
+class Stage:
+    """The blocks at one level of the pyramid. A strided block leads on to the next."""
+
+    width: Annotated[int, Field(ge=2)]
+    blocks: PositiveInt
+    conv_width: PositiveInt | None = None  # inside a block; a quarter of `width` by default
+    deform_radius: Annotated[float, Field(ge=RADIUS, allow_inf_nan=False)] | None = (
+        None  # in cells; makes the kernels deformable
+    )
+
+    @property
+    def radius(self) -> float:
+        return self.deform_radius or RADIUS
+
+    def block(self, before: int, cell: float, strided: bool = False) -> Bottleneck:
+        inner = self.conv_width or -(-self.width // 4)
+        return Bottleneck(before, inner, self.width, cell, self.deform_radius is not None, strided)
+
+
+Stages = Annotated[Sequence[Stage], Field(min_length=1)]
+
+
+@dataclass(frozen=True)
+class Encoded:
+    levels: list[Level]
+    features: list[Tensor]  # [N, width] at each level
+    deformations: list[Deformation]
+
+    def regulariser(self) -> dict[str, Tensor]:
+        if not self.deformations:
+            return {}
+        return {
+            "kernel_fit": FIT_WEIGHT * torch.stack([layer.fit() for layer in self.deformations]).sum(),
+            "kernel_repulsion": torch.stack([layer.repulsion() for layer in self.deformations]).sum(),
+        }
+
+
+class Encoder(nn.Module):
+    """Its input is a constant, which shows where points are, their height over `height_scale`, and their features."""
+
+    def __init__(
+        self, features: int, stages: Sequence[Stage], cell: float, neighbor_limits: Sequence[int], height_scale: float
+    ) -> None:
+        super().__init__()
+        if len(neighbor_limits) != len(stages):
+            raise UserError(
+                f"model.neighbor_limits has {len(neighbor_limits)} values for {len(stages)} stages. "
+                "Give one for each, or set it to auto."
+            )
+        self.cell, self.limits, self.height_scale = cell, neighbor_limits, height_scale
+        self.radii = [stage.radius for stage in stages]
+        width = stages[0].width // 2
+        self.stem = Simple(2 + features, width, cell)
+        self.strided, self.stages = nn.ModuleList(), nn.ModuleList()
+        for index, stage in enumerate(stages):
+            if index:
+                self.strided.append(stages[index - 1].block(width, cell, strided=True))
+                cell *= 2
+            widths = [width] + [stage.width] * (stage.blocks - 1)
+            self.stages.append(Chain(stage.block(before, cell) for before in widths))
+            width = stage.width
+
+    def forward(self, batch: Batch) -> Encoded:
+        levels = build_pyramid(batch.xyz, batch.offsets, batch.extent, self.cell, self.radii, self.limits)
+        height = batch.xyz[:, 2:] / self.height_scale
+        features = torch.cat([torch.ones_like(height), height, batch.features], dim=1)
+        encoded = Encoded(levels, [], [])
+        for index, (level, blocks) in enumerate(zip(levels, self.stages, strict=True)):
+            around = level.around(level)
+            if index == 0:
+                features = self.stem(features, around, encoded.deformations)
+            else:
+                features = self.strided[index - 1](features, levels[index - 1].around(level), encoded.deformations)
+            features = blocks(features, around, encoded.deformations)
+            encoded.features.append(features)
+        return encoded
+
+
+class Decoder(nn.ModuleList):
+    """From the coarsest level back to the one numbered `level`."""
+
+    def __init__(self, stages: Sequence[Stage], level: int = 0) -> None:
+        self.steps = range(len(stages) - 2, level - 1, -1)
+        super().__init__(Upsample(stages[index + 1].width, stages[index].width) for index in self.steps)
+
+    def forward(self, encoded: Encoded) -> Tensor:
+        features, levels = encoded.features[-1], encoded.levels
+        for index, upsample in zip(self.steps, self, strict=True):
+            features = upsample(features, encoded.features[index], levels[index + 1].nearest(levels[index]))
+        return features
+
+
+def parameter_groups(model: nn.Module) -> list[dict[str, Any]]:
+    """The layers that move kernel points learn more slowly than the rest."""
+    slow = [parameter for module in model.modules() if isinstance(module, Offsets) for parameter in module.parameters()]
+    rest = [parameter for parameter in model.parameters() if not any(parameter is other for other in slow)]
+    return [{"params": rest}] + ([{"params": slow, "lr_factor": OFFSET_LR_FACTOR}] if slow else [])

@@ -1,0 +1,1 @@
+"""Heads, with their targets, losses and decoding."""

@@ -1,0 +1,184 @@
+"""The centre head's network, loss and decoding."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, Protocol
+
+import torch
+from pydantic import NonNegativeFloat, NonNegativeInt, PositiveInt
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from pcdet_lite.nn.backbones.bev import conv_block
+from pcdet_lite.nn.heads.center.groups import check_groups, choose_groups
+from pcdet_lite.nn.heads.center.targets import Centres, Grid, draw_heatmap, regressing_cells
+from pcdet_lite.nn.heads.heading import AxisHeading, VectorHeading
+from pcdet_lite.nn.nms import Suppression
+from pcdet_lite.ops.backend.arguments import constant
+from pcdet_lite.structures import Batch, Choice, DataSpec, DataStats, Decoded, UserError
+
+Term = Literal["heatmap", "offset", "height", "size", "angle", "direction", "velocity"]
+
+HEATMAP_BIAS = -2.19  # a first guess of 0.1
+SURE_BACKGROUND = -9.21  # the logit of 1e-4. Below it the loss lets go, before gradients become slow subnormals.
+LOG_SIZE_LIMIT = 7.0
+CANDIDATES_PER_BOX = 6
+STRAY_DISTANCE = 10.0  # a centre this far outside the extent is no object
+MIN_MAX_BOXES, BOXES_PER_OBJECT = 500, 5
+
+
+class BevHead(Protocol):
+    """A module that finds boxes on a `[B, C, rows, columns]` map. The map covers `batch.extent`, with x along a row."""
+
+    def __call__(self, bev: Tensor) -> Any: ...
+
+    def losses(self, output: Any, batch: Batch) -> dict[str, Tensor]: ...
+
+    def decode(self, output: Any, batch: Batch, score_threshold: float) -> list[Decoded]: ...
+
+
+HeadFactory = Callable[[int, DataSpec], BevHead]  # takes the map's channels and the data
+
+
+@dataclass(frozen=True)
+class CenterMaps:
+    heat: Tensor  # [B, rows, columns, classes] float32 logits, group after group
+    codes: Tensor  # [B, rows, columns, groups, D]: offset in cells 2, z 1, log size 3, heading, velocity 2 or 0
+
+
+class CenterHead(nn.Module):
+    """`conf/model/centerpoint.yaml` explains each setting."""
+
+    channel_label: Tensor
+    channel_group: Tensor
+    label_channel: Tensor
+
+    def __init__(
+        self,
+        in_channels: int,
+        data: DataSpec,
+        groups: Sequence[Sequence[str]],
+        velocity: bool,
+        suppression: Suppression,
+        width: PositiveInt = 64,
+        branch_width: PositiveInt | None = 64,
+        heading: Literal["vector", "axis"] = "vector",
+        reach: NonNegativeInt = 0,
+        box_weight: NonNegativeFloat = 0.25,
+        loss_weights: dict[Term, NonNegativeFloat] | None = None,
+    ) -> None:
+        super().__init__()
+        check_groups(groups, data.classes)
+        if suppression.radii is not None and len(suppression.radii) != len(groups):
+            raise UserError(f"model.head.suppression.radii needs {len(groups)} values, one for each group, or null.")
+        self.groups, self.velocity, self.suppression, self.reach = len(groups), velocity, suppression, reach
+        self.box_weight, self.loss_weights = box_weight, loss_weights or {}
+        self.heading = VectorHeading() if heading == "vector" else AxisHeading()
+        self.code_sizes = [2, 1, 3, self.heading.channels, 2 * velocity]
+        heat_sizes, branch_sizes = [*map(len, groups)], [size for size in self.code_sizes if size] * len(groups)
+
+        labels = torch.tensor([data.classes.index(name) for group in groups for name in group])
+        self.register_buffer("channel_label", labels, persistent=False)
+        self.register_buffer("label_channel", labels.argsort(), persistent=False)
+        self.register_buffer("channel_group", torch.repeat_interleave(torch.tensor(heat_sizes)), persistent=False)
+
+        self.shared = conv_block(in_channels, width)
+        self.heat = Branches(width, branch_width, heat_sizes, HEATMAP_BIAS)
+        self.codes = Branches(width, branch_width, branch_sizes, 0.0)
+
+    @staticmethod
+    def choose(data: DataSpec, stats: DataStats) -> dict[str, Choice]:
+        """Values for a model's `auto` settings under `head`."""
+        objects = round(stats.objects_per_view)
+        return {
+            "head.groups": choose_groups(stats.box_sizes),
+            "head.velocity": Choice(data.velocity, f"the labels have {'one' if data.velocity else 'none'}"),
+            "head.suppression.max_boxes": Choice(
+                max(MIN_MAX_BOXES, BOXES_PER_OBJECT * objects),
+                f"{BOXES_PER_OBJECT} times a frame's usual {objects} objects, and at least {MIN_MAX_BOXES}",
+            ),
+        }
+
+    def forward(self, bev: Tensor) -> CenterMaps:
+        shared = self.shared(bev)
+        return CenterMaps(self.heat(shared).float(), self.codes(shared).unflatten(-1, (self.groups, -1)))
+
+    def losses(self, maps: CenterMaps, batch: Batch) -> dict[str, Tensor]:
+        """Each group's terms are divided by its objects in the batch, and the groups are summed."""
+        centres = Centres.of(batch, Grid.over(batch, *maps.heat.shape[1:3]))
+        channel = self.label_channel[batch.box_labels]
+        group = self.channel_group[channel]
+        objects = maps.heat.new_zeros(self.groups).index_add_(0, group, centres.counted.float()).clamp(min=1)
+
+        heat, ignored = draw_heatmap(batch, centres, channel, len(self.channel_label))
+        focal = focal_loss(maps.heat.flatten(0, 2), heat, ignored)
+        terms: dict[Term, Tensor] = {"heatmap": (focal / objects[self.channel_group]).sum()}
+
+        rows, offsets, shares = regressing_cells(centres, group, self.groups, self.reach, len(batch))
+        codes = maps.codes.flatten(0, 3).index_select(0, rows.flatten()).float()
+        truth = (values.repeat_interleave(rows.shape[1], dim=0) for values in (batch.boxes, batch.box_velocity))
+        weights = (self.box_weight * shares / objects[group, None]).flatten()
+        for name, errors in self._box_errors(codes, offsets.flatten(0, 1), *truth).items():
+            terms[name] = (weights * errors).sum()
+        return {name: self.loss_weights.get(name, 1.0) * term for name, term in terms.items()}
+
+    def decode(self, maps: CenterMaps, batch: Batch, score_threshold: float) -> list[Decoded]:
+        _, rows, columns, channels = maps.heat.shape
+        grid, heat = Grid.over(batch, rows, columns), maps.heat.flatten(1)
+        logits, best = heat.topk(min(CANDIDATES_PER_BOX * self.suppression.max_boxes, heat.shape[1]))
+        low, high = constant(batch.extent, heat).split(3)
+        found = []
+        for scores, index, codes in zip(logits.sigmoid(), best, maps.codes, strict=True):
+            cell, channel = index // channels, index % channels
+            group = self.channel_group[channel]
+            offset, z, size, heading, velocity = codes.flatten(0, 1)[cell, group].float().split(self.code_sizes, dim=1)
+            xy = (torch.stack([cell % columns, cell // columns], dim=1) + offset) * grid.cell + grid.low
+            size = size.clamp(-LOG_SIZE_LIMIT, LOG_SIZE_LIMIT).exp()
+            boxes = torch.cat([xy, z, size, self.heading.decode(heading)[:, None]], dim=1)
+            stray = ((boxes[:, :3] < low - STRAY_DISTANCE) | (boxes[:, :3] > high + STRAY_DISTANCE)).any(dim=1)
+            boxes = boxes.masked_fill(stray[:, None], torch.nan)  # which suppression drops
+            candidates = Decoded(boxes, scores, self.channel_label[channel], velocity if self.velocity else None)
+            found.append(self.suppression(candidates, group, score_threshold))
+        return found
+
+    def _box_errors(self, codes: Tensor, offsets: Tensor, boxes: Tensor, velocities: Tensor) -> dict[Term, Tensor]:
+        """[P] for each term."""
+        offset, z, size, heading, velocity = codes.split(self.code_sizes, dim=1)
+        direction, angle = self.heading.losses(heading, boxes[:, 6], beta=0.0)
+        errors: dict[Term, Tensor] = {
+            "offset": (offset - offsets).abs().sum(dim=1),
+            "height": (z[:, 0] - boxes[:, 2]).abs(),
+            "size": (size - boxes[:, 3:6].log().clamp(-LOG_SIZE_LIMIT, LOG_SIZE_LIMIT)).abs().sum(dim=1),
+            "angle": angle,
+        }
+        if isinstance(self.heading, AxisHeading):
+            errors["direction"] = direction
+        if self.velocity:
+            # An unknown velocity must be replaced before it is masked: NaN times zero is NaN.
+            errors["velocity"] = ((velocity - velocities.nan_to_num()).abs() * velocities.isfinite()).sum(dim=1)
+        return errors
+
+
+class Branches(nn.ModuleList):
+    """[B, C, rows, columns] -> [B, rows, columns, sum(sizes)], by two 3×3 convolutions for each size.
+
+    With no `width`, one 1×1 convolution gives them all.
+    """
+
+    def __init__(self, in_channels: int, width: int | None, sizes: Sequence[int], bias: float) -> None:
+        super().__init__()
+        for size in sizes if width else [sum(sizes)]:
+            last = nn.Conv2d(width, size, 3, padding=1) if width else nn.Conv2d(in_channels, size, 1)
+            nn.init.constant_(last.bias, bias)  # type: ignore[arg-type]
+            self.append(nn.Sequential(conv_block(in_channels, width), last) if width else last)
+
+    def forward(self, shared: Tensor) -> Tensor:
+        return torch.cat([branch(shared).permute(0, 2, 3, 1) for branch in self], dim=-1)
+
+
+def focal_loss(logits: Tensor, heat: Tensor, ignored: Tensor) -> Tensor:
+    """[cells, channels] logits and targets, [cells] bool -> [channels] sums. Peaks count even on ignored cells."""
+    misses = (-logits).sigmoid().square() * F.softplus(-logits)
+    floored = logits.clamp(min=SURE_BACKGROUND)
+    alarms = floored.sigmoid().square() * F.softplus(floored) * ((1 - heat) ** 4 * ~ignored[:, None])
+    return torch.where(heat == 1, misses, alarms).sum(dim=0)

@@ -1,0 +1,73 @@
+"""The blocks that KPConv networks stack."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from pcdet_lite.nn.layers.kpconv.conv import Deformation, KPConv
+from pcdet_lite.nn.layers.kpconv.pyramid import Neighborhoods
+from pcdet_lite.nn.layers.mlp import RowNorm
+from pcdet_lite.ops.neighbor_max import neighbor_max
+
+SLOPE, NORM_MOMENTUM = 0.1, 0.02
+
+
+def activation() -> nn.Module:
+    return nn.LeakyReLU(SLOPE, inplace=True)
+
+
+def norm(width: int) -> nn.Module:
+    return RowNorm(width, momentum=NORM_MOMENTUM)
+
+
+def unary(before: int, after: int, activated: bool = True) -> nn.Module:
+    return nn.Sequential(nn.Linear(before, after, bias=False), norm(after), *[activation()] * activated)
+
+
+class Simple(nn.Module):
+    def __init__(self, before: int, after: int, cell: float, deformable: bool = False) -> None:
+        super().__init__()
+        self.conv, self.norm, self.activation = KPConv(before, after, cell, deformable), norm(after), activation()
+
+    def forward(self, features: Tensor, around: Neighborhoods, deformations: list[Deformation]) -> Tensor:
+        return self.activation(self.norm(self.conv(features, around, deformations)))
+
+
+class Bottleneck(nn.Module):
+    """A residual block whose convolution is `inner` wide. A strided one has the next level's points as its centres."""
+
+    def __init__(self, before: int, inner: int, after: int, cell: float, deformable: bool, strided: bool) -> None:
+        super().__init__()
+        self.strided = strided
+        self.reduce = nn.Identity() if before == inner else unary(before, inner)
+        self.conv = Simple(inner, inner, cell, deformable)
+        self.expand = unary(inner, after, activated=False)
+        self.shortcut = nn.Identity() if before == after else unary(before, after, activated=False)
+
+    def forward(self, features: Tensor, around: Neighborhoods, deformations: list[Deformation]) -> Tensor:
+        shortcut = self.shortcut(neighbor_max(features, around.table) if self.strided else features)
+        residual = self.expand(self.conv(self.reduce(features), around, deformations))
+        return F.leaky_relu_(residual.add_(shortcut), SLOPE)
+
+
+class Chain(nn.ModuleList):
+    """Blocks in a row, on the same points."""
+
+    def forward(self, features: Tensor, around: Neighborhoods, deformations: list[Deformation]) -> Tensor:
+        for block in self:
+            features = block(features, around, deformations)
+        return features
+
+
+class Upsample(nn.Module):
+    """Copy each point's nearest coarse features, join them to its own, and mix both with a unary layer."""
+
+    def __init__(self, coarse: int, fine: int) -> None:
+        super().__init__()
+        self.linear, self.norm, self.activation = nn.Linear(coarse + fine, fine, bias=False), norm(fine), activation()
+
+    def forward(self, coarse: Tensor, fine: Tensor, nearest: Tensor) -> Tensor:
+        # The layer is linear, so the coarse features go through their part of it before they are copied.
+        of_coarse, of_fine = self.linear.weight.split([coarse.shape[1], fine.shape[1]], dim=1)
+        copied = F.linear(coarse, of_coarse).index_select(0, nearest)
+        return self.activation(self.norm(torch.addmm(copied, fine, of_fine.T)))

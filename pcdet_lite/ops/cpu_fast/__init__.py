@@ -1,0 +1,1 @@
+"""Optional shortcuts for the CPU. Each equals a plain torch expression."""

@@ -1,0 +1,178 @@
+"""A small job for each op, beside the same job in plain torch on the CPU. `python -m pcdet_lite.check` runs them.
+
+Inputs are small whole numbers, so that both sides are exact and cannot differ over a tie.
+"""
+
+import math
+from collections.abc import Callable
+from functools import partial
+
+import torch
+from torch import Tensor
+
+from pcdet_lite import ops
+from pcdet_lite.ops.cpu_fast.dense_conv import dense_conv
+from pcdet_lite.ops.cpu_fast.linear_max import LinearMax
+from pcdet_lite.ops.kernel_points import closest_neighbors, kernel_sums
+from pcdet_lite.ops.neighbor_max import neighbor_max
+from pcdet_lite.ops.sparse_conv import sparse_conv
+from pcdet_lite.ops.sparse_table import Window, neighbor_table
+
+Pairs = list[tuple[Tensor, Tensor]]  # what the op gave, and what it should have
+
+POINTS = 300
+TURN = 0.5  # radians: boxes are solved square to the axes, and given to the op turned
+
+
+def _numbers(*shape: int, below: int = 12) -> Tensor:
+    return torch.randint(below, shape, generator=torch.Generator().manual_seed(math.prod(shape))).float()
+
+
+def _distinct(rows: int, columns: int) -> Tensor:
+    return _numbers(rows, columns).argsort(dim=0).float()
+
+
+def _squared_distances(a: Tensor, b: Tensor) -> Tensor:
+    return (a[..., :, None, :] - b[..., None, :, :]).square().sum(-1)
+
+
+def _turned(rows: Tensor) -> Tensor:
+    turned = rows.clone()
+    turned[:, 0] = rows[:, 0] * math.cos(TURN) - rows[:, 1] * math.sin(TURN)
+    turned[:, 1] = rows[:, 0] * math.sin(TURN) + rows[:, 1] * math.cos(TURN)
+    turned[:, 6:] = TURN
+    return turned
+
+
+def _boxes() -> Tensor:
+    return torch.cat([_numbers(60, 3), _numbers(60, 4, below=4) * 2 + 1], dim=1)  # odd sides put no point on a face
+
+
+def _plain_iou(boxes: Tensor, axes: int) -> Tensor:
+    center, size = boxes[:, :axes], boxes[:, 3 : 3 + axes]
+    low, high = center - size / 2, center + size / 2
+    shared = (high.minimum(high[:, None]) - low.maximum(low[:, None])).clamp(min=0).prod(-1)
+    return shared / (size.prod(1) + size.prod(1)[:, None] - shared)
+
+
+def _with_gradients(op: Callable[..., Tensor], plain: Callable[..., Tensor], device: str, *inputs: Tensor) -> Pairs:
+    def run(function: Callable[..., Tensor], where: str) -> list[Tensor]:
+        leaves = [tensor.detach().to(where).requires_grad_() for tensor in inputs]
+        result = function(*leaves)
+        return [result, *torch.autograd.grad(result, leaves, _numbers(*result.shape).to(where))]
+
+    return list(zip(run(op, device), run(plain, "cpu"), strict=True))
+
+
+def _sampling(device: str) -> Pairs:
+    pairs = []
+    for points in (_numbers(POINTS, 3), _numbers(POINTS, 12)):
+        chosen, distances = [0], _squared_distances(points, points)
+        while len(chosen) < 20:
+            chosen.append(int(distances[chosen].amin(0).argmax()))
+        xyz, features = points.to(device).tensor_split([3], dim=1)
+        pairs.append((ops.farthest_point_sample(xyz, 20, features=features)[0], torch.tensor(chosen)))
+    return pairs
+
+
+def _ball_query(device: str) -> Pairs:
+    xyz, pairs = _numbers(POINTS, 3), []
+    distances = _squared_distances(xyz[:40], xyz)
+    for nearest in (False, True):
+        rank, order = (distances * nearest).where(distances < 2.5**2, torch.inf).sort(stable=True)
+        found = ops.ball_query(xyz.to(device), xyz[:40].to(device), 2.5, 8, nearest=nearest)
+        pairs.append((found, order.where(rank < torch.inf, -1)[:, :8]))
+    return pairs
+
+
+def _box_iou(device: str) -> Pairs:
+    boxes = _turned(_boxes()).to(device)
+    return [
+        (iou(boxes, boxes), _plain_iou(_boxes(), axes)) for iou, axes in ((ops.box_iou_bev, 2), (ops.box_iou_3d, 3))
+    ]
+
+
+def _nms(device: str) -> Pairs:
+    iou, kept = _plain_iou(_boxes(), 2), [0]
+    for box in range(1, len(iou)):
+        kept += [box] if iou[box, kept].max() <= 0.123 else []
+    return [(ops.nms_bev(_turned(_boxes()).to(device), -torch.arange(len(iou)), 0.123), torch.tensor(kept))]
+
+
+def _points_in_boxes(device: str) -> Pairs:
+    xyz, boxes = _numbers(POINTS, 3), _boxes()
+    held, first = ((xyz[:, None] - boxes[:, :3]).abs() < boxes[:, 3:6] / 2).all(-1).max(1)
+    return [(ops.points_in_boxes(_turned(xyz).to(device), _turned(boxes).to(device)), first.where(held, -1))]
+
+
+def _voxelize(device: str) -> Pairs:
+    xyz, values = _numbers(POINTS, 3), _distinct(POINTS, 5)
+    voxels = ops.voxelize(xyz.to(device), 4, (0, 0, 0, 12, 12, 12))
+    members = (voxels.coords.cpu()[:, None, [3, 2, 1]] == xyz // 4).all(-1)  # [V, N]
+    return [
+        (voxels.point_voxel, members.int().argmax(0)),
+        *_with_gradients(voxels.mean, lambda v: members.float() @ v / members.sum(1, keepdim=True), device, values),
+        *_with_gradients(voxels.max, lambda v: v.where(members[..., None], -1).amax(1), device, values),
+    ]
+
+
+def _segment_max(device: str) -> Pairs:
+    offsets, values = torch.arange(0, POINTS + 1, 5), _distinct(POINTS, 20)
+    pairs = _with_gradients(lambda v: ops.segment_max(v, offsets), lambda v: v.view(-1, 5, 20).amax(1), device, values)
+    if device == "cpu":  # where alone it can be fused with a linear layer
+        fused, plain = (
+            lambda rows, weight: LinearMax.apply(rows, weight, offsets)[0],
+            lambda rows, weight: (rows @ weight.T).view(-1, 5, 8).max(1).values,
+        )
+        pairs += _with_gradients(fused, plain, device, values, _numbers(8, 20))
+    return pairs
+
+
+def _neighbor_max(device: str) -> Pairs:
+    table, values = _distinct(POINTS, 40)[:6].T.long(), _distinct(POINTS, 20)
+    return _with_gradients(lambda v: neighbor_max(v, table.to(device)), lambda v: v[table].amax(1), device, values)
+
+
+def _kernel_points(device: str) -> Pairs:
+    xyz, table, points = _numbers(POINTS, 3), _distinct(POINTS, 40)[:6].T.long(), _numbers(1, 15, 3) - 6
+    distances = _squared_distances(xyz[:40, None] + points, xyz[table])  # [M, K, H]
+    weights = (1 - distances.sqrt() / 8).clamp(min=0)
+    geometry = xyz.to(device), xyz[:40].to(device), table.to(device), points.to(device)
+    sums = _with_gradients(
+        lambda v: kernel_sums(*geometry, 8, v), lambda v: weights @ v[table], device, _numbers(POINTS, 20)
+    )
+    return [*sums, (closest_neighbors(*geometry), table.gather(1, distances.argmin(2)))]
+
+
+def _sparse_conv(device: str, stride: int) -> Pairs:
+    keys = _numbers(7**3, below=4).eq(0).nonzero()[:, 0]
+    table = neighbor_table(keys.to(device), (7, 7, 7), Window(stride=(stride, stride, stride)))
+
+    def dense(features: Tensor, weight: Tensor) -> Tensor:
+        grid = features.new_zeros(7**3, 4).index_copy(0, keys, features).T.reshape(4, 7, 7, 7)
+        return torch.conv3d(grid, weight.movedim(4, 1), stride=stride, padding=1).flatten(1).T[table.keys.cpu()]
+
+    inputs = _numbers(len(keys), 4), _numbers(16, 3, 3, 3, 4)
+    return _with_gradients(lambda features, weight: sparse_conv(features, weight, table), dense, device, *inputs)
+
+
+def _dense_conv(device: str, stride: int) -> Pairs:
+    inputs = _numbers(2, 16, 7, 9) + 1, _numbers(16, 16, 3, 3) + 1
+    ours, plain = (partial(conv, stride=stride, padding=1) for conv in (dense_conv, torch.conv2d))
+    with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
+        return _with_gradients(ours, plain, device, *inputs)
+
+
+TRIALS: dict[str, Callable[[str], Pairs]] = {
+    "farthest point sampling": _sampling,
+    "ball query": _ball_query,
+    "box IoU": _box_iou,
+    "NMS": _nms,
+    "points in boxes": _points_in_boxes,
+    "voxelization": _voxelize,
+    "segment maximum": _segment_max,
+    "neighbour maximum": _neighbor_max,
+    "kernel points": _kernel_points,
+    "sparse convolution": lambda device: _sparse_conv(device, 1) + _sparse_conv(device, 2),
+    "dense convolution": lambda device: _dense_conv(device, 1) + _dense_conv(device, 2),
+}
