@@ -11,17 +11,18 @@ from pcdet_lite.api.data_tables import content_tables, filter_table
 from pcdet_lite.checkpoints.plugins import import_plugins
 from pcdet_lite.config.factory import derive_data, make_datamodule, make_model, model_class
 from pcdet_lite.config.nested import Request
-from pcdet_lite.data.diagnostics import findings
+from pcdet_lite.data.diagnostics import diagnose
 from pcdet_lite.data.modules.base import DataModule
 from pcdet_lite.data.modules.detection import DetectionDataModule
 from pcdet_lite.data.sampling.chip_sampler import ChipSampler
 from pcdet_lite.data.stats.summary import read_checked
-from pcdet_lite.engine.errors import explained
+from pcdet_lite.engine.errors import explain_resource_errors
 from pcdet_lite.engine.run_dir import RunFolder
 from pcdet_lite.metrics.report import Report
 from pcdet_lite.processing.crop import crop
 from pcdet_lite.processing.recentre import recentre
 from pcdet_lite.structures import InputSpec
+from pcdet_lite.structures.integers import ceil_div
 from pcdet_lite.viz.boxes import draw_boxes
 from pcdet_lite.viz.labels import draw_labels
 
@@ -30,12 +31,12 @@ log = logging.getLogger(__name__)
 PICTURES = 4
 
 
-@explained()
+@explain_resource_errors()
 def check_data(request: Request) -> None:
     """Raises UserError for what would stop a training."""
     config = request.config
     import_plugins(config["plugins"])
-    with RunFolder.claim(config["run_dir"], chosen="run_dir" in request.typed) as folder:
+    with RunFolder.claim(config["run_dir"], chosen="run_dir" in request.overridden_keys) as folder:
         data = make_datamodule(config["data"], model_class(config).task if "model" in config else None)
         print_report(Report(tables=content_tables(data)))
         for number, frame in enumerate(_frames_to_draw(data), 1):
@@ -44,7 +45,7 @@ def check_data(request: Request) -> None:
 
         warnings: list[str] = []
         try:
-            warnings += findings(data)
+            warnings += diagnose(data)
             derive_data(config, data)
             if "model" in config:
                 make_model(config, data)
@@ -58,12 +59,14 @@ def check_data(request: Request) -> None:
 
 def _frames_to_draw(data: DataModule) -> list[str]:
     """Labelled frames from all over the training split."""
-    survey = data.survey
+    summary = data.summary
     labelled = (
-        np.unique(survey.box_frames) if isinstance(data, DetectionDataModule) else survey.has_point_labels.nonzero()[0]
+        np.unique(summary.box_frames)
+        if isinstance(data, DetectionDataModule)
+        else summary.has_point_labels.nonzero()[0]
     )
-    rows = labelled if len(labelled) else np.arange(len(survey.point_counts))
-    return [data.frames("train")[row] for row in rows[:: -(-len(rows) // PICTURES)]]
+    rows = labelled if len(labelled) else np.arange(len(summary.point_counts))
+    return [data.frames("train")[row] for row in rows[:: ceil_div(len(rows), PICTURES)]]
 
 
 def _draw(path: Path, data: DataModule, frame: str) -> None:

@@ -10,7 +10,7 @@ from pcdet_lite.api.console import print_report
 from pcdet_lite.metrics.report import Report, Table
 from pcdet_lite.nn.layers.sparse.spconv_backend import spconv_works
 from pcdet_lite.ops.backend.dispatch import INSTRUCTION_SET
-from pcdet_lite.ops.self_tests import TRIALS
+from pcdet_lite.ops.self_tests import SELF_TESTS
 from pcdet_lite.structures import UserError
 
 PACKAGES = ("pcdet-lite", "torch", "lightning", "hydra-core", "numpy", "wandb", "cuda-bindings")
@@ -26,8 +26,8 @@ def check_machine() -> None:
     ]
     print_report(Report(tables=tables, notes=_notes()))  # first, in case a kernel takes the process down
 
-    faults = {(op, device): _fault(op, device) for op in TRIALS for device in devices}
-    rows = [[op, *("FAILED" if faults[op, device] else "ok" for device in devices)] for op in TRIALS]
+    faults = {(op, device): _fault(op, device) for op in SELF_TESTS for device in devices}
+    rows = [[op, *("FAILED" if faults[op, device] else "ok" for device in devices)] for op in SELF_TESTS]
     print_report(Report(tables=[Table("Ops, compared with plain torch", ["Op", *devices], rows)]))
     if failed := [f"  {op} on {device}: {fault}" for (op, device), fault in faults.items() if fault]:
         advice = "Reinstall with scripts/setup.sh. If that does not help, report this output."
@@ -69,7 +69,7 @@ def _notes() -> list[str]:
 
 def _fault(op: str, device: str) -> str | None:
     try:
-        for found, expected in TRIALS[op](device):
+        for found, expected in SELF_TESTS[op](device):
             torch.testing.assert_close(found.cpu(), expected, rtol=1e-4, atol=1e-4)
     except (AssertionError, RuntimeError) as error:
         return " ".join(str(error).split())

@@ -7,7 +7,7 @@ import numpy as np
 from pcdet_lite.data.modules.base import DataModule
 from pcdet_lite.data.modules.detection import DetectionDataModule
 from pcdet_lite.data.stats.conventions import ConventionEvidence
-from pcdet_lite.data.stats.summary import Survey
+from pcdet_lite.data.stats.summary import SplitSummary
 from pcdet_lite.metrics.report import Table
 from pcdet_lite.structures.geometry import in_range
 
@@ -16,7 +16,7 @@ Row = list[str | int | float]
 
 def content_tables(data: DataModule) -> list[Table]:
     """What the files hold, whatever the settings."""
-    train, val = data.survey, data.survey_of("val")
+    train, val = data.summary, data.summary_of("val")
     if not isinstance(data, DetectionDataModule):
         columns = ["Split", "Frames", "Labelled", "Fewest points", "Median", "Most"]
         rows = [_frames(name, part, part.has_point_labels) for name, part in (("train", train), ("val", val))]
@@ -33,19 +33,22 @@ def content_tables(data: DataModule) -> list[Table]:
 
 def filter_table(data: DataModule) -> Table:
     """Each filter applies to what the one above it kept."""
-    survey = data.survey
-    finite = int(survey.point_counts.sum())
-    points = {"": finite + int(survey.non_finite_counts.sum()), "points with finite values": finite}
+    summary = data.summary
+    finite = int(summary.point_counts.sum())
+    points = {"": finite + int(summary.non_finite_counts.sum()), "points with finite values": finite}
     if not isinstance(data, DetectionDataModule):
         rows = _shares(points | {"points labelled with data.classes": sum(data.stats.class_counts.values())})
     else:
-        inside, census = in_range(survey.points(data.spec.recentre), data.spec.point_range).mean(), data.census
+        inside, box_filters = (
+            in_range(summary.points(data.spec.recentre), data.spec.point_range).mean(),
+            data.box_filters,
+        )
         rows = _shares(points | {"points in data.point_range (estimated)": round(finite * inside)})
         boxes = {
-            "": len(census.listed),
-            "boxes of data.classes": census.listed.sum(),
-            "boxes in data.point_range": census.in_range.sum(),
-            "boxes that hold a point": census.learned.sum(),
+            "": len(box_filters.listed),
+            "boxes of data.classes": box_filters.listed.sum(),
+            "boxes in data.point_range": box_filters.in_range.sum(),
+            "boxes that hold a point": box_filters.learned.sum(),
         }
         rows += _shares(boxes)
     return Table("What each filter keeps of the training split", ["Filter", "Kept", "%"], rows)
@@ -56,19 +59,19 @@ def _shares(counts: dict[str, int]) -> list[Row]:
     return [[name, int(kept), 100 * float(kept / before)] for (name, kept), before in steps]
 
 
-def _frames(split: str, survey: Survey, labelled: np.ndarray) -> Row:
-    return [split, len(labelled), int(labelled.sum()), *map(int, np.percentile(survey.point_counts, [0, 50, 100]))]
+def _frames(split: str, summary: SplitSummary, labelled: np.ndarray) -> Row:
+    return [split, len(labelled), int(labelled.sum()), *map(int, np.percentile(summary.point_counts, [0, 50, 100]))]
 
 
-def _columns(survey: Survey) -> Table:
+def _columns(summary: SplitSummary) -> Table:
     columns = zip(
-        [*"xyz", *survey.feature_names.tolist()], [*survey.sample_xyz.T, *survey.sample_features.T], strict=True
+        [*"xyz", *summary.feature_names.tolist()], [*summary.sample_xyz.T, *summary.sample_features.T], strict=True
     )
     rows = [[name, *np.percentile(values, [0, 50, 100]).tolist()] for name, values in columns if len(values)]
     return Table("Columns, in a sample of the training points", ["Column", "Least", "Median", "Most"], rows)
 
 
-def _box_classes(train: Survey, val: Survey) -> Table:
+def _box_classes(train: SplitSummary, val: SplitSummary) -> Table:
     rows: list[Row] = []
     for name in np.union1d(train.box_names, val.box_names).tolist():
         ours, theirs = (part.box_names[part.box_name_index] == name for part in (train, val))
@@ -79,7 +82,7 @@ def _box_classes(train: Survey, val: Survey) -> Table:
     return Table("Boxes, and their medians in the training split", columns, rows)
 
 
-def _point_classes(data: DataModule, train: Survey, val: Survey) -> Table:
+def _point_classes(data: DataModule, train: SplitSummary, val: SplitSummary) -> Table:
     counts = zip(
         data.dataset.point_classes, *(part.label_counts.sum(axis=0).tolist() for part in (train, val)), strict=True
     )

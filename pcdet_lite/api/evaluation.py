@@ -9,11 +9,11 @@ from pcdet_lite.api.console import print_report
 from pcdet_lite.checkpoints.load import Checkpoint, read_checkpoint
 from pcdet_lite.checkpoints.plugins import import_plugins
 from pcdet_lite.config.factory import make_datamodule
-from pcdet_lite.config.instantiate import build, checked
+from pcdet_lite.config.instantiate import instantiate, validate
 from pcdet_lite.config.nested import Config, Request, with_keys
 from pcdet_lite.data.settings import Range
 from pcdet_lite.engine.callbacks.scoring import Scoring
-from pcdet_lite.engine.distributed import joined, shared_folder
+from pcdet_lite.engine.distributed import launch_ranks, shared_folder
 from pcdet_lite.engine.resume import FIXED_DATA_KEYS, refuse_changes
 from pcdet_lite.engine.run_dir import RunFolder
 from pcdet_lite.engine.trainer import make_trainer
@@ -27,10 +27,10 @@ def evaluate(request: Request) -> None:
     config = request.config
     if (config["ckpt"] is None) == (config["results"] is None):
         raise UserError("Give either ckpt=CHECKPOINT, or results=DIR data=kitti data.root=DIR.")
-    checked(Literal["train", "val", "test"], config["split"], "split")
+    validate(Literal["train", "val", "test"], config["split"], "split")
     import_plugins(config["plugins"])
-    claim = RunFolder.claim(config["run_dir"], chosen="run_dir" in request.typed)
-    with joined(config["trainer"]) as ranks, shared_folder(ranks, claim) as folder:
+    claim = RunFolder.claim(config["run_dir"], chosen="run_dir" in request.overridden_keys)
+    with launch_ranks(config["trainer"]) as ranks, shared_folder(ranks, claim) as folder:
         report = _score_results(config, folder) if config["ckpt"] is None else _score_checkpoint(request, folder)
         if ranks.is_global_zero:
             folder.finish(report.scores)
@@ -42,7 +42,7 @@ def evaluate(request: Request) -> None:
 
 def _score_results(config: Config, folder: RunFolder) -> Report:
     datamodule = make_datamodule(config["data"], "detection")
-    benchmark = build(config["data"].get("benchmark"), "data.benchmark")
+    benchmark = instantiate(config["data"].get("benchmark"), "data.benchmark")
     if not hasattr(benchmark, "score_results"):
         raise UserError("results= scores KITTI result files, and this dataset has no such benchmark. Use data=kitti.")
     references = [datamodule.dataset.reference(frame) for frame in datamodule.frames(config["split"])]
@@ -54,17 +54,19 @@ def _score_results(config: Config, folder: RunFolder) -> Report:
 def _score_checkpoint(request: Request, folder: RunFolder) -> Report:
     checkpoint = read_checkpoint(request.config["ckpt"], request.config["plugins"])
     config: Config = request.config | {"data": _data_section(request, checkpoint)}
-    if "data.point_range" in request.typed:
-        point_range = checked(Range, config["data"]["point_range"], "data.point_range")
+    if "data.point_range" in request.overridden_keys:
+        point_range = validate(Range, config["data"]["point_range"], "data.point_range")
         checkpoint = replace(checkpoint, spec=replace(checkpoint.spec, point_range=point_range))
     model = checkpoint.model(config["tile"])
-    if "data.point_range" in request.typed and (checkpoint.spec.chip_range or config["tile"]):
+    if "data.point_range" in request.overridden_keys and (checkpoint.spec.chip_range or config["tile"]):
         raise UserError("Tiles cover all of a scene, so data.point_range would not limit the scores. Leave it out.")
     datamodule = make_datamodule(config["data"], model.task, spec=checkpoint.spec)
     datamodule.test_split = config["split"]
     datamodule.frames(config["split"])
 
-    scoring = Scoring(build(config["data"].get("benchmark"), "data.benchmark"), folder.pictures, folder.submission)
+    scoring = Scoring(
+        instantiate(config["data"].get("benchmark"), "data.benchmark"), folder.pictures, folder.submission
+    )
     trainer = make_trainer(config["trainer"], folder.path, [scoring])
     if trainer.is_global_zero:
         folder.start(config)
@@ -77,9 +79,9 @@ def _data_section(request: Request, checkpoint: Checkpoint) -> Config:
     composed, saved = request.config, checkpoint.config
     if not saved:
         return composed["data"]
-    typed = [key for key in request.typed if key.startswith("data.")]
+    typed = [key for key in request.overridden_keys if key.startswith("data.")]
     fixed = [f"data.{key}" for key in FIXED_DATA_KEYS]
-    if "data" in request.typed and composed["data"].get("_target_") != saved["data"]["_target_"]:
+    if "data" in request.overridden_keys and composed["data"].get("_target_") != saved["data"]["_target_"]:
         saved = with_keys(composed, saved, fixed)
     # The machine's own settings are not the checkpoint's to choose.
     config = with_keys(saved, composed, ["data.cache_dir", "data.num_workers", *typed])

@@ -12,9 +12,9 @@ from tqdm import tqdm
 
 from pcdet_lite import io
 from pcdet_lite.checkpoints.load import read_checkpoint
-from pcdet_lite.config.instantiate import checked, refuse_unknown
+from pcdet_lite.config.instantiate import refuse_unknown, validate
 from pcdet_lite.config.nested import Config, Request
-from pcdet_lite.engine.errors import explained
+from pcdet_lite.engine.errors import explain_resource_errors
 from pcdet_lite.io.labels import BOX_FORMATS
 from pcdet_lite.io.labels.convention import OUR_CONVENTION, BoxConvention
 from pcdet_lite.io.labels.point_labels import write_point_labels
@@ -31,7 +31,7 @@ log = logging.getLogger(__name__)
 Writer = Callable[[Path, Scene], Counter[str]]  # predicts on a scene, writes the file, and counts what is in it
 
 
-@explained("Cut the scan into smaller files or, on a GPU, set device=cpu.")
+@explain_resource_errors("Cut the scan into smaller files or, on a GPU, set device=cpu.")
 def predict(request: Request) -> None:
     config = request.config
     refuse_unknown(config["data"], ["columns"], "data")
@@ -42,7 +42,7 @@ def predict(request: Request) -> None:
         _warn_of_convention(checkpoint.config.get("data", {}))
     columns = config["data"]["columns"]
     source, output = Path(config["input"]).expanduser(), Path(config["output"]).expanduser()
-    targets = plan_outputs(source, output, suffix, checked(bool, config["overwrite"], "overwrite"))
+    targets = plan_outputs(source, output, suffix, validate(bool, config["overwrite"], "overwrite"))
 
     counts, points, outside = Counter[str](), 0, 0
     for path, target in tqdm(targets.items(), desc="Predicting", unit="file", delay=1, leave=False):
@@ -65,7 +65,7 @@ def predict(request: Request) -> None:
 
 
 def _box_writer(model: Detector, config: Config) -> tuple[str, Writer]:
-    threshold = checked(NonNegativeFloat | None, config["score_threshold"], "score_threshold")
+    threshold = validate(NonNegativeFloat | None, config["score_threshold"], "score_threshold")
     if (name := config["format"] or "txt") not in BOX_FORMATS:
         raise UserError(f"format cannot be {name!r}. Choose one of {', '.join(BOX_FORMATS)}.")
 

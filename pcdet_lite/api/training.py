@@ -11,25 +11,25 @@ from pcdet_lite.api.console import print_report
 from pcdet_lite.checkpoints.load import Checkpoint
 from pcdet_lite.checkpoints.plugins import import_plugins
 from pcdet_lite.config.factory import make_datamodule, make_model, model_class
-from pcdet_lite.config.instantiate import build, checked
+from pcdet_lite.config.instantiate import instantiate, validate
 from pcdet_lite.config.nested import Config, Request
-from pcdet_lite.data.diagnostics import findings
+from pcdet_lite.data.diagnostics import diagnose
 from pcdet_lite.data.modules.base import DataModule
 from pcdet_lite.data.modules.detection import DetectionDataModule
-from pcdet_lite.engine.callbacks.checkpointing import Monitor, Saving
-from pcdet_lite.engine.callbacks.exact_resume import ExactPosition
-from pcdet_lite.engine.callbacks.mining import Mining
+from pcdet_lite.engine.callbacks.checkpointing import Checkpointing, Monitor
+from pcdet_lite.engine.callbacks.exact_resume import ExactResume
+from pcdet_lite.engine.callbacks.mining import HardNegativeMining
 from pcdet_lite.engine.callbacks.scoring import Scoring
 from pcdet_lite.engine.callbacks.throughput import Throughput
-from pcdet_lite.engine.distributed import joined, shared_folder
+from pcdet_lite.engine.distributed import launch_ranks, shared_folder
 from pcdet_lite.engine.finetune import make_model_from
-from pcdet_lite.engine.loggers import Logs
+from pcdet_lite.engine.loggers import RunLoggers
 from pcdet_lite.engine.resume import announce, checkpoint_to_resume, claim_folder, resumed_config
 from pcdet_lite.engine.run_dir import RunFolder
 from pcdet_lite.engine.run_length import check_batch_counts, check_length
 from pcdet_lite.engine.trainer import make_trainer, reach_total_batch
 from pcdet_lite.models.base import Model
-from pcdet_lite.models.serialization import plain
+from pcdet_lite.models.serialization import to_builtins
 from pcdet_lite.structures import UserError
 
 log = logging.getLogger(__name__)
@@ -39,39 +39,41 @@ def train(request: Request) -> None:
     import_plugins(request.config["plugins"])
     resumed = checkpoint_to_resume(request.config)
     config = request.config if resumed is None else resumed_config(request, resumed)
-    logs, step = Logs(), resumed.step if resumed else 0
+    loggers, step = RunLoggers(), resumed.step if resumed else 0
     with (
-        joined(config["trainer"], before_exit=logs.close) as ranks,
-        shared_folder(ranks, claim_folder(config, resumed, chosen="run_dir" in request.typed)) as folder,
-        logs,
+        launch_ranks(config["trainer"], before_exit=loggers.close) as ranks,
+        shared_folder(ranks, claim_folder(config, resumed, chosen="run_dir" in request.overridden_keys)) as folder,
+        loggers,
     ):
         if ranks.broadcast(step) != step:
             raise UserError("The nodes do not see the same checkpoint. Keep run_dir on storage that they share.")
         config["run_dir"] = str(folder.path)
-        _fit(config, folder, resumed, logs)
+        _fit(config, folder, resumed, loggers)
     if ranks.is_global_zero:
         log.info(f"\nRun folder: {folder.path}")
 
 
-def _fit(config: Config, folder: RunFolder, resumed: Checkpoint | None, logs: Logs) -> None:
-    seed = checked(NonNegativeInt, config["seed"], "seed")
-    every = checked(PositiveInt | None, config["checkpoint_every"], "checkpoint_every")
-    scoring = Scoring(build(config["data"].get("benchmark"), "data.benchmark"), folder.pictures)
-    saving = Saving(folder.checkpoints, config, scoring, _monitor(config, scoring), every)
-    trainer = make_trainer(config["trainer"], folder.path, [ExactPosition(seed), Throughput(), scoring, logs, saving])
+def _fit(config: Config, folder: RunFolder, resumed: Checkpoint | None, loggers: RunLoggers) -> None:
+    seed = validate(NonNegativeInt, config["seed"], "seed")
+    every = validate(PositiveInt | None, config["checkpoint_every"], "checkpoint_every")
+    scoring = Scoring(instantiate(config["data"].get("benchmark"), "data.benchmark"), folder.pictures)
+    checkpointing = Checkpointing(folder.checkpoints, config, scoring, _monitor(config, scoring), every)
+    trainer = make_trainer(
+        config["trainer"], folder.path, [ExactResume(seed), Throughput(), scoring, loggers, checkpointing]
+    )
     check_length(trainer, resumed)
     datamodule, model = _assemble(config, seed, resumed, trainer)
     check_batch_counts(trainer, datamodule, model.input_spec)
     if isinstance(datamodule, DetectionDataModule) and datamodule.chips is not None:
-        trainer.callbacks.insert(0, Mining(datamodule))  # type: ignore[attr-defined]
+        trainer.callbacks.insert(0, HardNegativeMining(datamodule))  # type: ignore[attr-defined]
 
     if trainer.is_global_zero:
         if resumed:
             announce(resumed, config)
-        trainer.loggers = logs.open(config, folder, resumed.step if resumed else 0)
+        trainer.loggers = loggers.open(config, folder, resumed.step if resumed else 0)
         folder.start(config)
     trainer.fit(model, datamodule, ckpt_path=resumed.path if resumed else None, weights_only=True)
-    if resumed and saving.scored_step != trainer.global_step:  # it had no step left to take
+    if resumed and checkpointing.scored_step != trainer.global_step:  # it had no step left to take
         trainer.validate(model, datamodule, verbose=False)
     if trainer.is_global_zero:
         folder.finish(scoring.report.scores)
@@ -81,28 +83,28 @@ def _fit(config: Config, folder: RunFolder, resumed: Checkpoint | None, logs: Lo
 
 
 def _monitor(config: Config, scoring: Scoring) -> Monitor:
-    name = checked(str, config["monitor"], "monitor")
+    name = validate(str, config["monitor"], "monitor")
     if name.startswith("train/") or not (scoring.benchmark or name.startswith("val/")):
         raise UserError(f"monitor is {name}, but it must be a score of this dataset, such as val/mAP or val/mIoU.")
-    return Monitor(name, checked(PositiveInt | None, config["patience"], "patience"))
+    return Monitor(name, validate(PositiveInt | None, config["patience"], "patience"))
 
 
 def _assemble(config: Config, seed: int, resumed: Checkpoint | None, trainer: Trainer) -> tuple[DataModule, Model]:
     datamodule = make_datamodule(config["data"], model_class(config).task, seed, resumed.spec if resumed else None)
-    if count := checked(PositiveInt | None, config["overfit_frames"], "overfit_frames"):
+    if count := validate(PositiveInt | None, config["overfit_frames"], "overfit_frames"):
         frames = datamodule.frames("train")
         few = frames[:: max(len(frames) // count, 1)][:count]
         datamodule.splits = {"train": few, "val": few}
-    if total := checked(PositiveInt | None, config["total_batch_size"], "total_batch_size"):
+    if total := validate(PositiveInt | None, config["total_batch_size"], "total_batch_size"):
         size, trainer.accumulate_grad_batches = reach_total_batch(
             total, datamodule.settings.batch_size, trainer.world_size
         )
         datamodule.settings = dataclasses.replace(datamodule.settings, batch_size=size)
-    for finding in () if resumed else findings(datamodule):
+    for finding in () if resumed else diagnose(datamodule):
         log.warning(f"Warning: {finding}")
     torch.manual_seed(seed)
     model = (make_model_from if config.get("init_from") and not resumed else make_model)(config, datamodule)
-    config["optimizer"] = plain(model.optimization)
+    config["optimizer"] = to_builtins(model.optimization)
     log.info(
         f"Training {type(model).__name__} ({sum(p.numel() for p in model.parameters()):,} parameters) on "
         f"{datamodule.stats.frames:,} frames, and validating on {len(datamodule.frames('val')):,}. "

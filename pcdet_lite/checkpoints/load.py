@@ -9,7 +9,7 @@ from typing import Any
 import torch
 
 from pcdet_lite.checkpoints.plugins import import_plugins, is_trusted, targets
-from pcdet_lite.config.instantiate import build, checked
+from pcdet_lite.config.instantiate import instantiate, validate
 from pcdet_lite.config.nested import Config, get_key
 from pcdet_lite.models.base import Model
 from pcdet_lite.models.detector import Detector
@@ -28,9 +28,9 @@ class Checkpoint:
     epochs: int  # that it has finished
 
     def model(self, tile: bool | None = None) -> Model:
-        model = build(self.model_settings, "model", data=self.spec)
+        model = instantiate(self.model_settings, "model", data=self.spec)
         model.columns = get_key(self.config, "data.columns")
-        if checked(bool | None, tile, "tile") is not None and isinstance(model, Detector):  # a segmenter always tiles
+        if validate(bool | None, tile, "tile") is not None and isinstance(model, Detector):  # a segmenter always tiles
             model.tile = bool(tile)
         try:
             model.load_state_dict(self.weights)
@@ -68,7 +68,7 @@ def read_checkpoint(path: str | os.PathLike, plugins: Sequence[str] = ()) -> Che
                 f"{path} names {target}, which is not a class of pcdet-lite or of a plugin, so it was not loaded.\n"
                 f"If you trust that module, list it: plugins=[{target.rpartition('.')[0]}]."
             )
-    spec = checked(DataSpec, record["data_spec"], "data_spec")
+    spec = validate(DataSpec, record["data_spec"], "data_spec")
     step = content.get("global_step", 0)
     epochs = get_key(content, "loops.fit_loop.epoch_progress.current.processed") or 0
     return Checkpoint(path, record["model"], spec, record.get("config", {}), content["state_dict"], step, epochs)

@@ -20,7 +20,7 @@ from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 from pcdet_lite.cli.arguments import job_flags, key_of, prepare
 from pcdet_lite.cli.jobs import run_job
 from pcdet_lite.config.nested import CONF_DIR, Config, Request
-from pcdet_lite.engine.signals import hold_lifeline
+from pcdet_lite.engine.signals import exit_with_parent
 
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3  # from glibc's malloc.h
 LARGEST_KEPT_BLOCK, MOST_KEPT = 256 << 20, (2 << 30) - 1  # bytes
@@ -46,7 +46,7 @@ def run_command(name: str, task: Callable[[Request], Any]) -> None:
     os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
     os.environ["HYDRA_FULL_ERROR"] = "1"  # or Hydra catches every error itself, and exits 1
     keep_freed_memory()
-    hold_lifeline()
+    exit_with_parent()
     _show_notices()
     try:
         sys.argv[1:] = prepare(sys.argv[1:])

@@ -6,7 +6,7 @@ from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
-from pcdet_lite.config.instantiate import build, checked, checked_arguments, locate, parameters, refuse_unknown
+from pcdet_lite.config.instantiate import instantiate, locate, parameters, refuse_unknown, validate, validate_arguments
 from pcdet_lite.config.nested import Config, get_key, set_key
 from pcdet_lite.data.datasets.base import Dataset
 from pcdet_lite.data.modules.base import DataModule
@@ -42,15 +42,15 @@ def make_dataset(section: Config) -> Dataset:
     if isinstance(section.get("root"), str):  # no shell expands the ~ in data.root=~/scans
         section["root"] = str(Path(section["root"]).expanduser().absolute())
     refuse_unknown(section, ["_target_", *accepted, *SHARED_KEYS, "transforms", "benchmark"], "data")
-    return build({key: value for key, value in section.items() if key == "_target_" or key in accepted}, "data")
+    return instantiate({key: value for key, value in section.items() if key == "_target_" or key in accepted}, "data")
 
 
 def make_datamodule(section: Config, task: Task | None, seed: int = 0, spec: DataSpec | None = None) -> DataModule:
     """With no `task`, that of the dataset's labels."""
     dataset = make_dataset(section)
     task = task or _task_of(dataset)
-    settings = checked(DataSettings, {key: section[key] for key in SHARED_KEYS if key in section}, "data")
-    transforms = build(section.get("transforms") or [], "data.transforms")
+    settings = validate(DataSettings, {key: section[key] for key in SHARED_KEYS if key in section}, "data")
+    transforms = instantiate(section.get("transforms") or [], "data.transforms")
     if not isinstance(transforms, list) or not all(map(callable, transforms)):
         raise UserError("data.transforms must be a list, each entry with the _target_ of a transform.")
     return DATAMODULES[task](dataset, transforms=transforms, seed=seed, spec=spec, **vars(settings))
@@ -65,13 +65,13 @@ def derive_data(config: Config, datamodule: DataModule) -> tuple[DataSpec, DataS
 
 def make_model(config: Config, datamodule: DataModule) -> Model:
     """Build `config["model"]` for this data. The values chosen for `auto` are written into `config`."""
-    optimization = checked(Optimization, config.get("optimizer") or {}, "optimizer")
+    optimization = validate(Optimization, config.get("optimizer") or {}, "optimizer")
     spec, stats = derive_data(config, datamodule)
     # `choose` computes with the settings that are stated, so a mistake in one must be named first.
     stated = {key: value for key, value in config["model"].items() if _is_plain({key: value})}
-    checked_arguments(model_class(config), stated, "model")
+    validate_arguments(model_class(config), stated, "model")
     _adopt(config, "model", model_class(config).choose(spec, stats, config["model"]))
-    model = build(config["model"], "model", data=spec)
+    model = instantiate(config["model"], "model", data=spec)
     model.optimization = optimization
     return model
 

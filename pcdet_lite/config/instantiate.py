@@ -27,39 +27,39 @@ def locate(target: Any, key: str) -> Any:
         raise UserError(f"{key}._target_ is {target}, which cannot be imported: {error}.") from error
 
 
-def build(settings: Any, key: str, **given: Any) -> Any:
+def instantiate(settings: Any, key: str, **given: Any) -> Any:
     """Call each `_target_` in the settings with its sibling keys. With `_partial_: true`, leave the call for later."""
     if isinstance(settings, list):
-        return [build(item, f"{key}.{index}") for index, item in enumerate(settings)]
+        return [instantiate(item, f"{key}.{index}") for index, item in enumerate(settings)]
     if not isinstance(settings, Mapping):
         return settings
-    values = {name: build(value, f"{key}.{name}") for name, value in settings.items()}
+    values = {name: instantiate(value, f"{key}.{name}") for name, value in settings.items()}
     if "_target_" not in values:
         return values
     target = locate(values.pop("_target_"), key)
     if values.pop("_partial_", False):
-        return functools.partial(target, **checked_arguments(target, values, key))
+        return functools.partial(target, **validate_arguments(target, values, key))
     return call(target, values, key, **given)
 
 
 def call(target: Callable[..., T], settings: Mapping[str, Any], key: str, **given: Any) -> T:
     """`target(**settings, **given)`, after checking the settings."""
-    arguments = checked_arguments(target, settings, key) | given
+    arguments = validate_arguments(target, settings, key) | given
     for name, parameter in parameters(target).items():
         if parameter.default is parameter.empty and name not in arguments:
             raise UserError(f"{key}.{name} is not set. Add {key}.{name}=... to the command.")
     return target(**arguments)
 
 
-def checked_arguments(target: Callable, settings: Mapping[str, Any], key: str) -> dict[str, Any]:
+def validate_arguments(target: Callable, settings: Mapping[str, Any], key: str) -> dict[str, Any]:
     function = _function(target)
     if not any(p.kind is p.VAR_KEYWORD for p in inspect.signature(function).parameters.values()):
         refuse_unknown(settings, parameters(target), key)
     hints = typing.get_type_hints(target if dataclasses.is_dataclass(target) else function, include_extras=True)
-    return {name: checked(hints.get(name, Any), value, f"{key}.{name}") for name, value in settings.items()}
+    return {name: validate(hints.get(name, Any), value, f"{key}.{name}") for name, value in settings.items()}
 
 
-def checked(annotation: Any, value: Any, key: str) -> Any:
+def validate(annotation: Any, value: Any, key: str) -> Any:
     """The value as this type: a list may become a tuple, and a dict a dataclass."""
     try:
         # Inside a tuple, the checks reach plain dataclasses too.

@@ -16,7 +16,7 @@ CONF_DIR = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.paren
 @dataclass(frozen=True)
 class Request:
     config: Config  # composed and resolved, in plain types
-    typed: tuple[str, ...]  # the keys and groups that the command line set
+    overridden_keys: tuple[str, ...]  # the keys and groups that the command line set
 
 
 def get_key(config: Any, key: str) -> Any:

@@ -9,7 +9,7 @@ import numpy as np
 from pcdet_lite.data.modules.base import DataModule
 from pcdet_lite.data.modules.detection import DetectionDataModule
 from pcdet_lite.data.stats.auto_space import MISSING_OBJECTS, distinct_places
-from pcdet_lite.data.stats.summary import Survey
+from pcdet_lite.data.stats.summary import SplitSummary
 from pcdet_lite.structures import UserError
 from pcdet_lite.structures.geometry import in_range, wrap_angle
 
@@ -18,18 +18,18 @@ LOST_SHARE = 0.3  # of the objects, to one filter
 BLIND_SHARE = 0.2  # of the points in range
 
 
-def findings(data: DataModule) -> Iterator[str]:
+def diagnose(data: DataModule) -> Iterator[str]:
     """What to warn of. Raises UserError for what would stop the run later, such as a damaged validation scan."""
     if isinstance(data, DetectionDataModule):
         yield from _convention(data)  # first, since it may explain why nothing is left to learn
-        yield from _spellings(data, data.survey.box_names.tolist())
+        yield from _spellings(data, data.summary.box_names.tolist())
         yield from _lost_objects(data)
         yield from _blind_sector(data)
     else:
         yield from _spellings(data, list(data.dataset.point_classes))
         yield from _class_zero(data)
     yield from _feature_levels(data)
-    yield from _validation(data, data.survey_of("val"))
+    yield from _validation(data, data.summary_of("val"))
 
 
 def _convention(data: DetectionDataModule) -> Iterator[str]:
@@ -65,7 +65,9 @@ def _class_zero(data: DataModule) -> Iterator[str]:
 
 def _lost_objects(data: DetectionDataModule) -> Iterator[str]:
     _ = data.stats  # stops the run if nothing is left
-    listed, inside, learned = (mask.sum() for mask in (data.census.listed, data.census.in_range, data.census.learned))
+    listed, inside, learned = (
+        mask.sum() for mask in (data.box_filters.listed, data.box_filters.in_range, data.box_filters.learned)
+    )
     if inside < (1 - LOST_SHARE) * listed:
         yield f"data.point_range keeps only {inside / listed:.0%} of the objects. Widen it, or set it to auto."
     if learned < (1 - LOST_SHARE) * inside:
@@ -77,10 +79,10 @@ def _lost_objects(data: DetectionDataModule) -> Iterator[str]:
 
 def _blind_sector(data: DetectionDataModule) -> Iterator[str]:
     """The widest sector around the sensor that holds no box."""
-    survey, spec = data.survey, data.spec
+    summary, spec = data.summary, data.spec
     if spec.recentre:
         return
-    boxes, points = survey.box_geometry, survey.sample_xyz[in_range(survey.sample_xyz, spec.point_range)]
+    boxes, points = summary.box_geometry, summary.sample_xyz[in_range(summary.sample_xyz, spec.point_range)]
     bearings = np.sort(np.arctan2(boxes[:, 1], boxes[:, 0]))
     gaps = np.diff(bearings, append=bearings[0] + 2 * np.pi)
     start, gap = bearings[gaps.argmax()], gaps.max()
@@ -94,8 +96,8 @@ def _blind_sector(data: DetectionDataModule) -> Iterator[str]:
 
 
 def _feature_levels(data: DataModule) -> Iterator[str]:
-    survey, frames = data.survey, data.frames("train")
-    for name, levels in zip(survey.feature_names.tolist(), survey.feature_levels.T, strict=True):
+    summary, frames = data.summary, data.frames("train")
+    for name, levels in zip(summary.feature_names.tolist(), summary.feature_levels.T, strict=True):
         lowest, highest = np.where(levels > 0, levels, np.inf).argmin(), levels.argmax()
         if name in data.spec.features and levels[highest] > LEVEL_RATIO * levels[lowest] > 0:
             yield (
@@ -104,16 +106,16 @@ def _feature_levels(data: DataModule) -> Iterator[str]:
             )
 
 
-def _validation(data: DataModule, survey: Survey) -> Iterator[str]:
-    if survey.point_counts.any() and (missing := set(data.spec.features) - set(survey.feature_names.tolist())):
+def _validation(data: DataModule, summary: SplitSummary) -> Iterator[str]:
+    if summary.point_counts.any() and (missing := set(data.spec.features) - set(summary.feature_names.tolist())):
         raise UserError(
             f"The training scans have {', '.join(sorted(missing))}, but some validation scans do not.\n"
             "Leave it out of data.features."
         )
     if isinstance(data, DetectionDataModule):
-        names = survey.box_names.tolist()
+        names = summary.box_names.tolist()
     else:
-        counts = survey.label_counts.sum(axis=0)
+        counts = summary.label_counts.sum(axis=0)
         names = [name for name, count in zip(data.dataset.point_classes, counts, strict=True) if count]
     selection = data.selection
     labels = selection.labels(names)

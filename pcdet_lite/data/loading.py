@@ -71,7 +71,7 @@ class Loader(DataLoader):
             yield result
 
 
-def run_all(work: Callable[[Job], Result], jobs: Sequence[Job], num_workers: int, title: str) -> Iterator[Result]:
+def parallel_map(work: Callable[[Job], Result], jobs: Sequence[Job], num_workers: int, title: str) -> Iterator[Result]:
     """`map` in worker processes, with a progress bar."""
     for result in tqdm(
         Loader(work, jobs, num_workers), desc=title, unit="frame", delay=0.5, mininterval=1, leave=False

@@ -17,7 +17,7 @@ import torch.distributed as dist
 from lightning.pytorch.strategies import DDPStrategy, Strategy
 
 from pcdet_lite.config.nested import Config
-from pcdet_lite.engine.errors import explained
+from pcdet_lite.engine.errors import explain_resource_errors
 from pcdet_lite.engine.run_dir import RunFolder
 from pcdet_lite.engine.signals import lifeline
 from pcdet_lite.engine.trainer import make_strategy
@@ -26,23 +26,23 @@ from pcdet_lite.structures import UserError
 POLL, GRACE = 0.2, 10.0  # seconds
 
 
-class Verdict(NamedTuple):
+class Failure(NamedTuple):
     status: int
     message: str
 
 
-LOST = Verdict(1, "A rank was killed, or lost its connection, so the others stop. Continue with resume=auto.")
+LOST = Failure(1, "A rank was killed, or lost its connection, so the others stop. Continue with resume=auto.")
 
 
 @contextmanager
-def joined(section: Config, before_exit: Callable[[], None] = lambda: None) -> Iterator[Strategy]:
+def launch_ranks(section: Config, before_exit: Callable[[], None] = lambda: None) -> Iterator[Strategy]:
     """Start the ranks that the `trainer` section asks for. When the block fails on one, it ends on all.
 
     `before_exit` is called, from another thread, if this rank is stuck and has to exit without unwinding.
     """
     strategy = make_strategy(section)
     if not isinstance(strategy, DDPStrategy) or strategy.world_size == 1:
-        with explained():
+        with explain_resource_errors():
             yield strategy
         return
 
@@ -52,14 +52,14 @@ def joined(section: Config, before_exit: Callable[[], None] = lambda: None) -> I
     strategy.launcher.launch(strategy.setup_environment)
     if not strategy.is_global_zero:
         logging.getLogger("pcdet_lite").setLevel(logging.ERROR)
-    alarm = _Alarm(strategy, before_exit)
+    relay = _FailureRelay(strategy, before_exit)
     try:
-        with explained():
+        with explain_resource_errors():
             yield strategy
         strategy.barrier()
     except (Exception, SystemExit) as error:
-        sys.exit(alarm.ring(error))
-    alarm.switch_off()
+        sys.exit(relay.report(error))
+    relay.close()
     strategy.barrier()
 
 
@@ -70,7 +70,7 @@ def shared_folder(ranks: Strategy, claim: AbstractContextManager[RunFolder]) -> 
         yield ranks.broadcast(folder)  # type: ignore[misc]
 
 
-class _Alarm:
+class _FailureRelay:
     """Carries the first failure to every rank through the rendezvous store, as they may wait in any collective."""
 
     def __init__(self, strategy: DDPStrategy, before_exit: Callable[[], None]) -> None:
@@ -79,58 +79,58 @@ class _Alarm:
         self.strategy, self.before_exit = strategy, before_exit
         store = dist.TCPStore(cluster.main_address, cluster.main_port)
         self.store = dist.PrefixStore(strategy.broadcast(uuid.uuid4().hex), store)
-        self.verdict: Verdict | None = None
+        self.failure: Failure | None = None
         self.off = threading.Event()
         self.listener = threading.Thread(target=self._listen, daemon=True)
         self.listener.start()
 
-    def switch_off(self) -> None:
+    def close(self) -> None:
         self.off.set()
         self.listener.join()
 
-    def ring(self, error: BaseException) -> int:
+    def report(self, error: BaseException) -> int:
         """Tell the others of this error, unless it only follows from theirs. Returns the exit status."""
-        self.switch_off()
-        if (verdict := self._heard()) is None:
-            verdict = self._judge(error)
+        self.close()
+        if (failure := self._heard()) is None:
+            failure = self._classify(error)
             with suppress(RuntimeError):
-                self.store.compare_set("verdict", "", json.dumps(verdict))
-            verdict = self._heard() or verdict
-        return self._announce(verdict)
+                self.store.compare_set("verdict", "", json.dumps(failure))
+            failure = self._heard() or failure
+        return self._announce(failure)
 
     def _listen(self) -> None:
         while not self.off.wait(POLL):
             # Gloo wakes a rank whose peer has gone. NCCL would leave it waiting.
-            if (verdict := self._heard()) and not self.off.wait(GRACE):
-                status = self._announce(verdict)
+            if (failure := self._heard()) and not self.off.wait(GRACE):
+                status = self._announce(failure)
                 self.before_exit()
                 os._exit(status)
 
-    def _heard(self) -> Verdict | None:
+    def _heard(self) -> Failure | None:
         try:
-            if self.verdict is None and self.store.check(["verdict"]):
-                self.verdict = Verdict(*json.loads(self.store.get("verdict")))
+            if self.failure is None and self.store.check(["verdict"]):
+                self.failure = Failure(*json.loads(self.store.get("verdict")))
                 self.store.add("heard", 1)
         except RuntimeError:  # the store lives in the first rank
-            self.verdict = self.verdict or LOST
-        return self.verdict
+            self.failure = self.failure or LOST
+        return self.failure
 
-    def _judge(self, error: BaseException) -> Verdict:
+    def _classify(self, error: BaseException) -> Failure:
         if isinstance(error, SystemExit):
-            return Verdict(error.code if isinstance(error.code, int) else 1, "")
+            return Failure(error.code if isinstance(error.code, int) else 1, "")
         if isinstance(error, UserError):
-            return Verdict(2, str(error))
+            return Failure(2, str(error))
         if isinstance(error, RuntimeError) and re.search("by peer|Broken pipe|remote process exited", str(error)):
             return LOST
-        return Verdict(1, f"Rank {self.strategy.global_rank} failed.\n{''.join(traceback.format_exception(error))}")
+        return Failure(1, f"Rank {self.strategy.global_rank} failed.\n{''.join(traceback.format_exception(error))}")
 
-    def _announce(self, verdict: Verdict) -> int:
+    def _announce(self, failure: Failure) -> int:
         if self.strategy.local_rank > 0:
             return 0  # Lightning and torchrun would answer any other status by killing the rank that reports
-        if verdict.message:
-            print(f"Error: {verdict.message}", file=sys.stderr, flush=True)
-        if self.strategy.is_global_zero and verdict != LOST:
+        if failure.message:
+            print(f"Error: {failure.message}", file=sys.stderr, flush=True)
+        if self.strategy.is_global_zero and failure != LOST:
             deadline = time.monotonic() + GRACE
             while self.store.add("heard", 0) < self.strategy.world_size and time.monotonic() < deadline:
                 time.sleep(POLL)
-        return verdict.status
+        return failure.status

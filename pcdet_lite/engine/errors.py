@@ -16,7 +16,7 @@ SMALLER = (
 
 
 @contextmanager
-def explained(to_save_memory: str = SMALLER) -> Iterator[None]:
+def explain_resource_errors(to_save_memory: str = SMALLER) -> Iterator[None]:
     try:
         yield
     except (RuntimeError, MemoryError, OSError) as error:

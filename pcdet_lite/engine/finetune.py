@@ -8,7 +8,7 @@ from torch import nn
 
 from pcdet_lite.checkpoints.load import Checkpoint, read_checkpoint
 from pcdet_lite.config.factory import make_model, model_class
-from pcdet_lite.config.instantiate import build, locate
+from pcdet_lite.config.instantiate import instantiate, locate
 from pcdet_lite.config.nested import Config, flatten, get_key, set_key, with_keys
 from pcdet_lite.config.presets import preset_of
 from pcdet_lite.data.modules.base import DataModule
@@ -32,14 +32,14 @@ def make_model_from(config: Config, datamodule: DataModule) -> Model:
 
     # Fitted to this data, the checkpoint's network must be the run's.
     refitted = with_keys(checkpoint.model_settings, settings, [*derived, *model.choose(spec, stats, settings)])
-    if _unlike(build(refitted, "model", data=spec), model):
+    if _unlike(instantiate(refitted, "model", data=spec), model):
         raise _other_network(checkpoint, config)
 
     reset: dict[str, set[str]] = {}
     if source.data.classes != spec.classes:
         reset[_change("classes", source.data.classes, spec.classes)] = _class_layers(model, settings, stats)
     if source.data.features != spec.features:
-        wider = build(settings, "model", data=replace(spec, features=(*spec.features, EXTRA)))
+        wider = instantiate(settings, "model", data=replace(spec, features=(*spec.features, EXTRA)))
         reset[_change("features", source.data.features, spec.features)] = _unlike(model, wider)
     reset["its shape follows the data"] = _unlike(source, model).difference(*reset.values())
 
@@ -66,7 +66,7 @@ def _class_layers(model: Model, settings: Config, stats: DataStats) -> set[str]:
         set_key(settings, key, choice.value)
     layers, modules = set(map(_layer, model.state_dict())), dict(model.named_modules())
     found = set()
-    for name in _unlike(model, build(settings, "model", data=spec)):
+    for name in _unlike(model, instantiate(settings, "model", data=spec)):
         while name not in modules:  # a branch was added, so all those in its list belong to classes
             name = name.rpartition(".")[0]
         found |= {layer for layer in layers if f"{layer}.".startswith(f"{name}.")}

@@ -51,10 +51,10 @@ def resumed_config(request: Request, checkpoint: Checkpoint) -> Config:
     saved, composed = checkpoint.config, request.config
     if not saved:
         raise UserError(f"{checkpoint.path} comes from another program's Trainer, and holds no config to resume.")
-    if {"model", "data", "experiment"} & set(request.typed):
+    if {"model", "data", "experiment"} & set(request.overridden_keys):
         config = composed
     else:
-        typed = [key for name in request.typed for key in GROUP_KEYS.get(name, [name])]
+        typed = [key for name in request.overridden_keys for key in GROUP_KEYS.get(name, [name])]
         config = with_keys(saved, composed, [*typed, "resume", "run_dir", "plugins"])
     derived = [key for key, value in flatten(config).items() if value == "auto" and key.startswith(("data.", "model."))]
     config = with_keys(config, saved, [key for key in derived if key != "data.num_workers"])

@@ -22,14 +22,16 @@ def check_length(trainer: Trainer, resumed: Checkpoint | None) -> None:
         )
 
 
-def check_batch_counts(trainer: Trainer, datamodule: DataModule, wanted: InputSpec) -> None:
+def check_batch_counts(trainer: Trainer, datamodule: DataModule, input_spec: InputSpec) -> None:
     datamodule.trainer = trainer  # as `fit` will, so that the loaders hold this rank's share
     if 0 < trainer.limit_val_batches < 1:
         _limited("limit_val_batches", trainer.limit_val_batches, len(datamodule.val_dataloader()))
     interval = getattr(trainer, "val_check_interval", None)  # Lightning leaves it unset if it is a time
     within_epoch = isinstance(interval, int) and trainer.check_val_every_n_epoch and trainer.limit_val_batches
     if within_epoch or trainer.limit_train_batches < 1:
-        batches = _limited("limit_train_batches", trainer.limit_train_batches, len(datamodule.train_dataloader(wanted)))
+        batches = _limited(
+            "limit_train_batches", trainer.limit_train_batches, len(datamodule.train_dataloader(input_spec))
+        )
         if within_epoch and isinstance(interval, int) and interval > batches:
             raise UserError(
                 f"trainer.val_check_interval is {interval}, but an epoch has {batches} batch(es).\n"

@@ -16,7 +16,7 @@ def lifeline() -> dict[str, str]:
     return {PARENT_VARIABLE: str(os.getpid())}
 
 
-def hold_lifeline() -> None:
+def exit_with_parent() -> None:
     if parent := os.environ.pop(PARENT_VARIABLE, None):
         threading.Thread(target=_exit_after, args=[int(parent)], daemon=True).start()
 

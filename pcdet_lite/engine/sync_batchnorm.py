@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from torch.nn.modules.batchnorm import _BatchNorm
 
 
-class SyncedNorms(LayerSync):
+class SyncBatchNorm(LayerSync):
     def apply(self, model: nn.Module) -> nn.Module:
         for norm in _norms(model):
             vars(norm).update(forward=partial(_forward, norm), synced=True)
@@ -52,7 +52,7 @@ def _forward(norm: _BatchNorm, values: Tensor) -> Tensor:
     moments = [torch.full_like(centre, own), first + own * centre, second + 2 * centre * first + own * centre**2]
     count, total, squares = _SumOverRanks.apply(torch.stack(moments))
 
-    enough = count > 1  # as in RowNorm, fewer rows get the running statistics
+    enough = count > 1  # as in SafeBatchNorm1d, fewer rows get the running statistics
     count = count.detach().clamp(min=2)
     mean = torch.where(enough, total / count, norm.running_mean)
     variance = torch.where(enough, (squares / count - mean**2).clamp(min=0), norm.running_var)

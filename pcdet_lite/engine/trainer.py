@@ -19,10 +19,10 @@ from lightning.pytorch.plugins import TorchCheckpointIO
 from lightning.pytorch.profilers import AdvancedProfiler, Profiler, PyTorchProfiler, SimpleProfiler
 from lightning.pytorch.strategies import Strategy
 
-from pcdet_lite.config.instantiate import build, checked, checked_arguments, refuse_unknown
+from pcdet_lite.config.instantiate import instantiate, refuse_unknown, validate, validate_arguments
 from pcdet_lite.config.nested import Config
 from pcdet_lite.engine.hardware import HARDWARE_KEYS, check_cluster, check_devices, cluster_plugins
-from pcdet_lite.engine.sync_batchnorm import SyncedNorms
+from pcdet_lite.engine.sync_batchnorm import SyncBatchNorm
 from pcdet_lite.io.files.atomic import atomic_write
 from pcdet_lite.structures import UserError
 
@@ -63,7 +63,7 @@ def make_trainer(section: Config, folder: Path, callbacks: Sequence[Callback]) -
     callbacks = [*callbacks, *(settings.pop("callbacks", None) or [])]
     if settings.get("enable_progress_bar", True):
         callbacks.append(TQDMProgressBar(refresh_rate=1 if sys.stdout.isatty() else 50))
-    synced = [SyncedNorms()] if settings.pop("sync_batchnorm", False) else []
+    synced = [SyncBatchNorm()] if settings.pop("sync_batchnorm", False) else []
     if isinstance(settings.get("profiler"), str):
         settings["profiler"] = _profiler(settings["profiler"], folder / "profile")
     settings["default_root_dir"] = folder
@@ -87,9 +87,9 @@ def reach_total_batch(total: int, batch_size: int, processes: int) -> tuple[int,
 
 def _checked_settings(section: Config) -> dict[str, Any]:
     refuse_unknown(section, [name for name in inspect.signature(Trainer).parameters if name not in OURS], "trainer")
-    checked(Precision, section.get("precision", "32-true"), "trainer.precision")
-    checked(Strategies, section.get("strategy", "auto"), "trainer.strategy")
-    return checked_arguments(Trainer, build(section, "trainer"), "trainer")
+    validate(Precision, section.get("precision", "32-true"), "trainer.precision")
+    validate(Strategies, section.get("strategy", "auto"), "trainer.strategy")
+    return validate_arguments(Trainer, instantiate(section, "trainer"), "trainer")
 
 
 class _OpProfiler(PyTorchProfiler):
@@ -99,7 +99,7 @@ class _OpProfiler(PyTorchProfiler):
 
 
 def _profiler(name: str, folder: Path) -> Profiler:
-    if checked(Literal["pytorch", "simple", "advanced"], name, "trainer.profiler") != "pytorch":
+    if validate(Literal["pytorch", "simple", "advanced"], name, "trainer.profiler") != "pytorch":
         return (SimpleProfiler if name == "simple" else AdvancedProfiler)(folder, "profile")
     order = "self_cuda_time_total" if torch.cuda.is_available() else "self_cpu_time_total"
     return _OpProfiler(folder, "profile", row_limit=40, sort_by_key=order, record_module_names=False)

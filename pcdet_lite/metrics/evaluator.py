@@ -17,7 +17,7 @@ from pcdet_lite.structures import Boxes, DataSpec, Detections, Scene, Segmentati
 
 
 @dataclass(frozen=True)
-class Judge(ABC):
+class Evaluator(ABC):
     spec: DataSpec
     benchmark: Any  # None, or a public protocol for this task
     submission_dir: Path | None
@@ -36,11 +36,11 @@ class Judge(ABC):
 @dataclass(frozen=True)
 class BoxRecord:
     truth: Boxes | None
-    found: Detections
+    detections: Detections
     reference: Any
 
 
-class BoxJudge(Judge):
+class DetectionEvaluator(Evaluator):
     def record(self, scene: Scene, prediction: Detections, reference: Any = None) -> BoxRecord:
         truth = scene.boxes
         if truth is not None:
@@ -53,18 +53,18 @@ class BoxJudge(Judge):
 
     def report(self, records: Sequence[BoxRecord], split: str) -> Report:
         truth = [record.truth for record in records if record.truth is not None]
-        found = [record.found for record in records if record.truth is not None]
-        report = score_boxes(truth, found, self.spec.classes, split) if truth else Report()
+        detections = [record.detections for record in records if record.truth is not None]
+        report = score_boxes(truth, detections, self.spec.classes, split) if truth else Report()
         report |= _unscored(len(records), len(truth))
         if self.benchmark is None:
             return report
-        references, found = [record.reference for record in records], [record.found for record in records]
+        references, detections = [record.reference for record in records], [record.detections for record in records]
         if self.submission_dir is not None:
-            self.benchmark.write_submission(references, found, self.submission_dir)
-        return report | self.benchmark.score(references, found)
+            self.benchmark.write_submission(references, detections, self.submission_dir)
+        return report | self.benchmark.score(references, detections)
 
 
-class PointJudge(Judge):
+class SegmentationEvaluator(Evaluator):
     """A frame's record is its confusion matrix, so its submission is written at once, by the rank that has it."""
 
     def record(self, scene: Scene, prediction: Segmentation, reference: Any = None) -> np.ndarray | None:

@@ -19,7 +19,7 @@ from torch import Tensor
 
 from pcdet_lite.io.points import read_as_trained
 from pcdet_lite.models.optimization import Optimization
-from pcdet_lite.models.serialization import CHECKPOINT_KEY, FORMAT_VERSION, plain, public_name
+from pcdet_lite.models.serialization import CHECKPOINT_KEY, FORMAT_VERSION, public_name, to_builtins
 from pcdet_lite.processing.cloud_stats import differences
 from pcdet_lite.structures import Batch, Choice, DataSpec, DataStats, InputSpec, Scene, Task, UserError
 
@@ -144,8 +144,8 @@ class Model(LightningModule, ABC):
         settings = {name: value for name, value in self.hparams.items() if takes_any or name in accepted}
         checkpoint.setdefault(CHECKPOINT_KEY, {}).update(
             format_version=FORMAT_VERSION,
-            model={"_target_": public_name(type(self)), **plain(settings)},
-            data_spec=plain(self.data),
+            model={"_target_": public_name(type(self)), **to_builtins(settings)},
+            data_spec=to_builtins(self.data),
         )
 
     def _progress(self) -> float:

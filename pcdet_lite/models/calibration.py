@@ -10,13 +10,14 @@ import torch
 from pydantic import TypeAdapter
 
 from pcdet_lite import ops
-from pcdet_lite.nn.backbones.kpconv import Stage
+from pcdet_lite.nn.backbones.kpconv import KPStage
 from pcdet_lite.nn.layers.kpconv.conv import RADIUS
 from pcdet_lite.nn.layers.kpconv.pyramid import build_pyramid
 from pcdet_lite.processing.spheres import cut_sphere
 from pcdet_lite.processing.subsample import subsample
 from pcdet_lite.structures import Choice, DataSpec, DataStats, Scene
 from pcdet_lite.structures.geometry import bounds_of
+from pcdet_lite.structures.integers import ceil_div
 
 POINTS_IN_KERNEL = 20  # one in each cell, where a kernel lies on a surface
 SPHERE_CELLS = 50  # the paper's rule for the radius
@@ -38,7 +39,7 @@ def calibrate(data: DataSpec, stats: DataStats, settings: Mapping[str, Any]) -> 
         return {}
     stated: dict[str, Any] = {"sphere_radius": math.inf, **settings}
     stated = {key: value for key, value in stated.items() if value != "auto"}
-    radii = tuple(stage.radius for stage in TypeAdapter(list[Stage]).validate_python(stated["stages"]))
+    radii = tuple(stage.radius for stage in TypeAdapter(list[KPStage]).validate_python(stated["stages"]))
     given = {key: stated[key] for key in ("cell_size", "cell_factor", "sphere_radius", "max_points") if key in stated}
     assert stats.measure is not None
     values = {key: value.tolist() for key, value in stats.measure(Calibration(radii, data.recentre, **given)).items()}
@@ -61,7 +62,9 @@ class Calibration:
         cell = Choice(self.cell_size, "") if self.cell_size else self._cell(clouds)
         parts, radius = [subsample(Scene("", xyz), cell.value)[0] for xyz in clouds], self.sphere_radius
         if radius != math.inf:
-            places = [(part, centre) for part in parts for centre in rng.choice(part.xyz, -(-SPHERES // len(parts)))]
+            places = [
+                (part, centre) for part in parts for centre in rng.choice(part.xyz, ceil_div(SPHERES, len(parts)))
+            ]
             radius = radius or _rounded(min(SPHERE_CELLS * cell.value, self._affordable_radius(places)))
             parts = [cut_sphere(part, centre, radius, self.own_ground).scene for part, centre in places]
         budget = self.max_points or min(_usual_most([len(part) for part in parts]), FULLEST_SPHERE)
@@ -106,7 +109,7 @@ def _kernel_reach(clouds: Sequence[np.ndarray]) -> float:
     """How far a typical point must look for POINTS_IN_KERNEL others. Heaps of identical points do not count."""
     reaches = []
     for xyz in clouds:
-        centres = xyz[:: -(-len(xyz) // QUERIES)]
+        centres = xyz[:: ceil_div(len(xyz), QUERIES)]
         farthest = ops.ball_query(xyz, centres, math.inf, min(POINTS_IN_KERNEL, len(xyz)), nearest=True)[:, -1]
         reaches.append(np.linalg.norm(xyz[farthest.numpy()] - centres, axis=1))
     reach = np.concatenate(reaches)
@@ -117,7 +120,7 @@ def _local_height(clouds: Sequence[np.ndarray], radius: float) -> float:
     """How tall the clouds are within `radius` of a typical point. A hillside's whole rise would say nothing."""
     heights = []
     for xyz in clouds:
-        for x, y, _ in xyz[:: -(-len(xyz) * len(clouds) // SPHERES)]:
+        for x, y, _ in xyz[:: ceil_div(len(xyz) * len(clouds), SPHERES)]:
             column = xyz[np.square(xyz[:, 0] - x) + np.square(xyz[:, 1] - y) < radius**2, 2]
             heights.append(np.ptp(np.percentile(column, [5, 95])))
     return float(np.median(heights))

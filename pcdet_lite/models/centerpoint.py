@@ -8,7 +8,7 @@ from torch import Tensor
 
 from pcdet_lite.models.base import Length
 from pcdet_lite.models.detector import Detector
-from pcdet_lite.nn.backbones.bev import BevNetwork, BevStage
+from pcdet_lite.nn.backbones.bev import BevBackbone, BevStage
 from pcdet_lite.nn.backbones.sparse import SparseBackbone, SparseStage
 from pcdet_lite.nn.heads.center.head import CenterHead, HeadFactory
 from pcdet_lite.nn.voxel_encoder import VoxelEncoder
@@ -36,7 +36,7 @@ class CenterPoint(Detector):
         self.grid, self.score_threshold = VoxelGrid.over(data, voxel_size), score_threshold
         self.voxel_encoder = VoxelEncoder(len(data.features), self.grid, point_widths, relative_points)
         self.backbone_3d = SparseBackbone(self.voxel_encoder.out_channels, self.grid.depth, sparse_stages)
-        self.backbone_bev = BevNetwork(self.backbone_3d.out_channels, bev_stages, bev_stride)
+        self.backbone_bev = BevBackbone(self.backbone_3d.out_channels, bev_stages, bev_stride)
         self.head = head(self.backbone_bev.out_channels, data)
 
     @classmethod

@@ -9,7 +9,7 @@ import numpy as np
 
 from pcdet_lite.models.base import Model, Points
 from pcdet_lite.processing.crop import crop
-from pcdet_lite.processing.model_input import EVALUATION_SEED, fit, restore, select_features
+from pcdet_lite.processing.model_input import EVALUATION_SEED, select_features, to_file_frame, to_model_input
 from pcdet_lite.processing.pack import pack
 from pcdet_lite.processing.recentre import recentre
 from pcdet_lite.processing.tiles import Tiling
@@ -51,12 +51,14 @@ class Detector(Model):
         data, wanted = self.data, self.input_spec
         cropped = [crop(replace(scene, boxes=None), data.view) for scene in scenes]
         batch = pack(
-            [fit(scene, data, wanted, np.random.default_rng(EVALUATION_SEED)) for scene in cropped], data, wanted
+            [to_model_input(scene, data, wanted, np.random.default_rng(EVALUATION_SEED)) for scene in cropped],
+            data,
+            wanted,
         )
         threshold = self.score_threshold if score_threshold is None else score_threshold
         decoded = self.detect(batch.to(self.device), threshold)
         return [
-            restore(self._to_detections(boxes), origin, data) if len(scene) else Detections.empty(data.classes)
+            to_file_frame(self._to_detections(boxes), origin, data) if len(scene) else Detections.empty(data.classes)
             for scene, boxes, origin in zip(cropped, decoded, batch.origins, strict=True)
         ]
 
@@ -70,5 +72,5 @@ class Detector(Model):
     def _to_detections(self, decoded: Decoded) -> Detections:
         velocity = None if decoded.velocity is None else decoded.velocity.float().cpu().numpy()
         boxes, scores = decoded.boxes.float().cpu().numpy(), decoded.scores.float().cpu().numpy()
-        found = Detections(boxes, scores, decoded.labels.cpu().numpy(), self.data.classes, velocity)
-        return found[np.argsort(-scores, kind="stable")]
+        detections = Detections(boxes, scores, decoded.labels.cpu().numpy(), self.data.classes, velocity)
+        return detections[np.argsort(-scores, kind="stable")]

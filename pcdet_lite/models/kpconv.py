@@ -10,16 +10,16 @@ from pcdet_lite.models.base import Length
 from pcdet_lite.models.calibration import calibrate
 from pcdet_lite.models.detector import Detector
 from pcdet_lite.models.segmenter import Segmenter
-from pcdet_lite.nn.backbones.kpconv import Decoder, Encoded, Encoder, Stages, parameter_groups
+from pcdet_lite.nn.backbones.kpconv import Encoded, KPDecoder, KPEncoder, KPStages, parameter_groups
 from pcdet_lite.nn.backbones.seeds import SeedSampler
 from pcdet_lite.nn.heads.heading import AxisHeading
 from pcdet_lite.nn.heads.point_loss import PointLoss, choose_weights
 from pcdet_lite.nn.heads.vote.decode import decode
-from pcdet_lite.nn.heads.vote.head import CandidateLayer, Head, Output
-from pcdet_lite.nn.heads.vote.loss import Loss, Term
+from pcdet_lite.nn.heads.vote.head import CandidateLayer, VoteHead, VoteOutput
+from pcdet_lite.nn.heads.vote.loss import Term, VoteLoss
 from pcdet_lite.nn.layers.kpconv.blocks import activation
-from pcdet_lite.nn.layers.set_abstraction import Scale
-from pcdet_lite.nn.nms import Suppression
+from pcdet_lite.nn.layers.set_abstraction import SAScale
+from pcdet_lite.nn.nms import NMS
 from pcdet_lite.structures import Batch, Choice, DataSpec, DataStats, Decoded, InputSpec, UserError
 
 SMOOTH_L1_BETA = 0.1
@@ -31,7 +31,7 @@ class KPFCNN(Segmenter):
     def __init__(
         self,
         data: DataSpec,
-        stages: Stages,
+        stages: KPStages,
         cell_size: Length,
         sphere_radius: Length,
         max_points: PositiveInt,
@@ -43,8 +43,8 @@ class KPFCNN(Segmenter):
         super().__init__(data)
         self._input_spec = InputSpec(cell_size=cell_size, sphere_radius=sphere_radius, max_points=max_points)
         width = stages[0].width
-        self.encoder = Encoder(len(data.features), stages, cell_size, neighbor_limits, height_scale)
-        self.decoder = Decoder(stages)
+        self.encoder = KPEncoder(len(data.features), stages, cell_size, neighbor_limits, height_scale)
+        self.decoder = KPDecoder(stages)
         self.head = nn.Sequential(nn.Linear(width, width), activation(), nn.Linear(width, len(data.classes)))
         self.loss = PointLoss(data.classes, class_weights or {})
 
@@ -77,7 +77,7 @@ class KPConvDetector(Detector):
     def __init__(
         self,
         data: DataSpec,
-        stages: Stages,
+        stages: KPStages,
         cell_size: Length,
         max_points: PositiveInt,
         neighbor_limits: tuple[PositiveInt, ...],
@@ -86,9 +86,9 @@ class KPConvDetector(Detector):
         seeds: PositiveInt,
         shift_width: PositiveInt,
         max_shift: tuple[PositiveFloat, PositiveFloat, PositiveFloat],
-        candidate_scales: Sequence[Scale],
+        candidate_scales: Sequence[SAScale],
         head_widths: Sequence[PositiveInt],
-        suppression: Suppression,
+        suppression: NMS,
         height_scale: Length = 1.0,
         loss_weights: dict[Term, NonNegativeFloat] | None = None,
         score_threshold: NonNegativeFloat = 0.05,
@@ -99,12 +99,12 @@ class KPConvDetector(Detector):
         self._input_spec = InputSpec(cell_size=cell_size, max_points=max_points)
         self.seed_level, self.suppression, self.score_threshold = seed_level, suppression, score_threshold
         self.heading, width = AxisHeading(), stages[seed_level].width
-        self.encoder = Encoder(len(data.features), stages, cell_size, neighbor_limits, height_scale)
-        self.decoder = Decoder(stages, seed_level)
+        self.encoder = KPEncoder(len(data.features), stages, cell_size, neighbor_limits, height_scale)
+        self.decoder = KPDecoder(stages, seed_level)
         self.sampler = SeedSampler(width, foreground_points, seeds)
         self.candidates = CandidateLayer(width, width, shift_width, max_shift, candidate_scales)
-        self.head = Head(self.candidates.out_channels, head_widths, len(data.classes), self.heading.channels)
-        self.loss = Loss(self.heading, "iou", SMOOTH_L1_BETA, loss_weights or {})
+        self.head = VoteHead(self.candidates.out_channels, head_widths, len(data.classes), self.heading.channels)
+        self.loss = VoteLoss(self.heading, "iou", SMOOTH_L1_BETA, loss_weights or {})
 
     @classmethod
     def choose(cls, data: DataSpec, stats: DataStats, settings: Mapping[str, Any]) -> dict[str, Choice]:
@@ -114,12 +114,12 @@ class KPConvDetector(Detector):
     def input_spec(self) -> InputSpec:
         return self._input_spec
 
-    def forward(self, batch: Batch) -> tuple[Output, Encoded]:
+    def forward(self, batch: Batch) -> tuple[VoteOutput, Encoded]:
         encoded = self.encoder(batch)
         seeds, points, foreground = self.sampler(encoded.levels[self.seed_level], self.decoder(encoded), batch.extent)
         candidates, shifts = self.candidates(seeds, points)
         class_logits, box_codes = self.head(candidates.features)
-        return Output([foreground], seeds.xyz, shifts, candidates.xyz, class_logits, box_codes), encoded
+        return VoteOutput([foreground], seeds.xyz, shifts, candidates.xyz, class_logits, box_codes), encoded
 
     def losses(self, batch: Batch) -> dict[str, Tensor]:
         output, encoded = self(batch)

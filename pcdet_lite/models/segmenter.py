@@ -8,11 +8,11 @@ import numpy as np
 from torch import Tensor
 
 from pcdet_lite.models.base import Model, Points
-from pcdet_lite.processing.grid_index import Columns
-from pcdet_lite.processing.model_input import EVALUATION_SEED, fit, select_features
+from pcdet_lite.processing.grid_index import GridIndex
+from pcdet_lite.processing.model_input import EVALUATION_SEED, select_features, to_model_input
 from pcdet_lite.processing.pack import pack
 from pcdet_lite.processing.recentre import cloud_centre, drop_non_finite, finite_points, move_origin
-from pcdet_lite.processing.spheres import Sphere, cover
+from pcdet_lite.processing.spheres import Sphere, cover_with_spheres
 from pcdet_lite.processing.subsample import subsample
 from pcdet_lite.structures import UNLABELLED, Batch, InputSpec, Scene, Segmentation
 
@@ -43,16 +43,18 @@ class Segmenter(Model):
         finite, scene = finite_points(scene), drop_non_finite(scene)
         # Spheres are centred anyway, so any model can take map coordinates. Heights stay as training had them.
         scene = move_origin(scene, cloud_centre(scene.xyz) * (1, 1, self.data.recentre))
-        wanted, scale = self.input_spec, self.data.length_scale
-        assert wanted.cell_size and wanted.sphere_radius and wanted.max_points
-        radius, budget = wanted.sphere_radius * scale, BATCH_SPHERES * wanted.max_points
+        input_spec, scale = self.input_spec, self.data.length_scale
+        assert input_spec.cell_size and input_spec.sphere_radius and input_spec.max_points
+        radius, budget = input_spec.sphere_radius * scale, BATCH_SPHERES * input_spec.max_points
 
         labels = np.full(len(scene), UNLABELLED, np.int16)
-        for rows, own in Columns(scene.xyz, BLOCK_RADII * radius).blocks(margin=radius):
-            cells, cell_of = subsample(scene.take(rows), wanted.cell_size * scale)
+        for rows, own in GridIndex(scene.xyz, BLOCK_RADII * radius).blocks(margin=radius):
+            cells, cell_of = subsample(scene.take(rows), input_spec.cell_size * scale)
             own &= cell_of >= 0
             votes = np.zeros((len(cells), len(self.data.classes)), np.float32)
-            for spheres in _batches(cover(cells, cell_of[own], radius, self.data.recentre, budget), budget):
+            for spheres in _batches(
+                cover_with_spheres(cells, cell_of[own], radius, self.data.recentre, budget), budget
+            ):
                 for sphere, probabilities in zip(spheres, self._probabilities(spheres), strict=True):
                     votes[sphere.rows] += sphere.centrality[:, None] * probabilities
             labels[rows[own]] = votes.argmax(axis=1)[cell_of[own]]
@@ -63,7 +65,9 @@ class Segmenter(Model):
 
     def _probabilities(self, spheres: Sequence[Sphere]) -> list[np.ndarray]:
         rng, as_it_is = np.random.default_rng(EVALUATION_SEED), InputSpec()
-        batch = pack([fit(sphere.scene, self.data, as_it_is, rng) for sphere in spheres], self.data, self.input_spec)
+        batch = pack(
+            [to_model_input(sphere.scene, self.data, as_it_is, rng) for sphere in spheres], self.data, self.input_spec
+        )
         probabilities = self.segment(batch.to(self.device)).float().softmax(dim=1)
         return np.split(probabilities.numpy(force=True), batch.offsets[1:-1].tolist())
 

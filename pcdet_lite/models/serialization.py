@@ -27,22 +27,22 @@ def public_name(cls: type) -> str:
     return f"{exporter}.{cls.__qualname__}"
 
 
-def plain(value: Any) -> Any:
+def to_builtins(value: Any) -> Any:
     """Settings as dicts, lists, strings and numbers: all that `torch.load(weights_only=True)` reads back."""
     if isinstance(value, type):
         value = functools.partial(value)
     if isinstance(value, functools.partial) and isinstance(value.func, type):
-        return {"_target_": public_name(value.func), "_partial_": True, **plain(value.keywords)}
+        return {"_target_": public_name(value.func), "_partial_": True, **to_builtins(value.keywords)}
     if dataclasses.is_dataclass(value):
-        return {field.name: plain(getattr(value, field.name)) for field in dataclasses.fields(value)}
+        return {field.name: to_builtins(getattr(value, field.name)) for field in dataclasses.fields(value)}
     if isinstance(value, np.generic | np.ndarray):
         return value.tolist()
     if isinstance(value, str | PurePath):
         return str(value)
     if isinstance(value, Mapping):
-        return {plain(key): plain(item) for key, item in value.items()}
+        return {to_builtins(key): to_builtins(item) for key, item in value.items()}
     if isinstance(value, Sequence):
-        return [plain(item) for item in value]
+        return [to_builtins(item) for item in value]
     if value is None or isinstance(value, bool | int | float):
         return value
     raise TypeError(f"A checkpoint cannot hold {value!r}. Use plain types, dataclasses, or a class's partial.")

@@ -9,13 +9,13 @@ from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor
 
 from pcdet_lite.models.detector import Decoded, Detector
-from pcdet_lite.nn.backbones.pointnet2 import Backbone, Layer
+from pcdet_lite.nn.backbones.pointnet2 import PointNet2Backbone, SALayer
 from pcdet_lite.nn.heads.heading import AxisHeading, BinnedHeading
 from pcdet_lite.nn.heads.vote.decode import decode
-from pcdet_lite.nn.heads.vote.head import CandidateLayer, Head, Output
-from pcdet_lite.nn.heads.vote.loss import Loss, Term
-from pcdet_lite.nn.layers.set_abstraction import PointSet, Scale
-from pcdet_lite.nn.nms import Suppression
+from pcdet_lite.nn.heads.vote.head import CandidateLayer, VoteHead, VoteOutput
+from pcdet_lite.nn.heads.vote.loss import Term, VoteLoss
+from pcdet_lite.nn.layers.set_abstraction import PointSet, SAScale
+from pcdet_lite.nn.nms import NMS
 from pcdet_lite.structures import Batch, Choice, DataSpec, DataStats, InputSpec
 
 POSITION_FEATURES = 4
@@ -29,12 +29,12 @@ class SSD3D(Detector):
         self,
         data: DataSpec,
         num_points: PositiveInt,
-        layers: Sequence[Layer],
+        layers: Sequence[SALayer],
         shift_width: PositiveInt,
         max_shift: tuple[PositiveFloat, PositiveFloat, PositiveFloat],
-        candidate_scales: Sequence[Scale],
+        candidate_scales: Sequence[SAScale],
         head_widths: Sequence[PositiveInt],
-        suppression: Suppression,
+        suppression: NMS,
         candidate_layer: int = -1,
         position_features: bool = False,
         heading: Literal["bins", "axis"] = "bins",
@@ -47,12 +47,14 @@ class SSD3D(Detector):
         self.num_points, self.candidate_layer, self.position_features = num_points, candidate_layer, position_features
         self.suppression, self.score_threshold = suppression, score_threshold
         self.heading = BinnedHeading() if heading == "bins" else AxisHeading()
-        self.backbone = Backbone(len(data.features) + POSITION_FEATURES * position_features, num_points, layers)
+        self.backbone = PointNet2Backbone(
+            len(data.features) + POSITION_FEATURES * position_features, num_points, layers
+        )
         self.candidates = CandidateLayer(
             layers[-1].width, layers[candidate_layer].width, shift_width, max_shift, candidate_scales
         )
-        self.head = Head(self.candidates.out_channels, head_widths, len(data.classes), self.heading.channels)
-        self.loss = Loss(self.heading, score_target, smooth_l1_beta, loss_weights or {})
+        self.head = VoteHead(self.candidates.out_channels, head_widths, len(data.classes), self.heading.channels)
+        self.loss = VoteLoss(self.heading, score_target, smooth_l1_beta, loss_weights or {})
 
     @classmethod
     def choose(cls, data: DataSpec, stats: DataStats, settings: Mapping[str, Any]) -> dict[str, Choice]:
@@ -66,12 +68,12 @@ class SSD3D(Detector):
     def input_spec(self) -> InputSpec:
         return InputSpec(num_points=self.num_points)
 
-    def forward(self, batch: Batch) -> Output:
+    def forward(self, batch: Batch) -> VoteOutput:
         levels, foreground = self.backbone(self._points(batch))
         seeds = levels[-1][: self.backbone.seed_count]
         candidates, shifts = self.candidates(seeds, levels[self.candidate_layer])
         class_logits, box_codes = self.head(candidates.features)
-        return Output(foreground, seeds.xyz, shifts, candidates.xyz, class_logits, box_codes)
+        return VoteOutput(foreground, seeds.xyz, shifts, candidates.xyz, class_logits, box_codes)
 
     def losses(self, batch: Batch) -> dict[str, Tensor]:
         return self.loss(self(batch), batch)

@@ -15,7 +15,7 @@ VOTING_BLOCK = 256
 
 
 @dataclass(frozen=True)
-class Suppression:
+class NMS:
     """A box goes when a better one of its group, which stays, is too close.
 
     `rotated` measures that by the IoU of the footprints, and `hulls` by that of their axis-aligned outlines. `voting`
@@ -31,32 +31,32 @@ class Suppression:
         if self.radii is not None and self.method != "circle":
             raise ValueError("radii count only with method=circle")
 
-    def __call__(self, found: Decoded, groups: Tensor, score_threshold: float) -> Decoded:
+    def __call__(self, detections: Decoded, groups: Tensor, score_threshold: float) -> Decoded:
         """`groups` [M] says which of one cloud's boxes compete. Boxes that are not finite are dropped."""
-        finite = (found.boxes.sum(dim=1) + found.scores).isfinite().nonzero()[:, 0]
+        finite = (detections.boxes.sum(dim=1) + detections.scores).isfinite().nonzero()[:, 0]
         if not len(finite):
-            return found[finite]
-        found, groups = found[finite], groups[finite]
-        outlines = _hulls(found.boxes) if self.method == "hulls" else found.boxes.clone()
+            return detections[finite]
+        detections, groups = detections[finite], groups[finite]
+        outlines = _aabbs(detections.boxes) if self.method == "hulls" else detections.boxes.clone()
         # Side by side, each group in a strip of its own, one pass suppresses within groups only.
         outlines[:, 0] += groups * 2 * (outlines[:, 0].abs().amax() + outlines[:, 3:5].amax())
 
-        rivals = (found.scores >= score_threshold).nonzero()[:, 0]
+        rivals = (detections.scores >= score_threshold).nonzero()[:, 0]
         if self.method == "circle":
-            survivors = self._by_distance(found[rivals], groups[rivals])
+            survivors = self._by_distance(detections[rivals], groups[rivals])
         else:
-            survivors = ops.nms_bev(outlines[rivals], found.scores[rivals], self.iou)
+            survivors = ops.nms_bev(outlines[rivals], detections.scores[rivals], self.iou)
         kept = rivals[survivors[: self.max_boxes]]
         if self.method != "voting":
-            return found[kept]
+            return detections[kept]
         # A block at a time, so that memory grows with the boxes and not with their square.
-        voted = [_vote(found, outlines, leaders) for leaders in kept.split(VOTING_BLOCK)]
-        return replace(found[kept], boxes=torch.cat(voted))
+        voted = [_vote(detections, outlines, leaders) for leaders in kept.split(VOTING_BLOCK)]
+        return replace(detections[kept], boxes=torch.cat(voted))
 
-    def _by_distance(self, found: Decoded, groups: Tensor) -> Tensor:
+    def _by_distance(self, detections: Decoded, groups: Tensor) -> Tensor:
         """Indices of the boxes that stay, best first."""
-        order = found.scores.argsort(descending=True, stable=True)
-        boxes, groups = found.boxes[order], groups[order]
+        order = detections.scores.argsort(descending=True, stable=True)
+        boxes, groups = detections.boxes[order], groups[order]
         radii = boxes[:, 3:5].amin(dim=1) if self.radii is None else boxes.new_tensor(self.radii)[groups]
         distances = torch.hypot(boxes[:, None, 0] - boxes[:, 0], boxes[:, None, 1] - boxes[:, 1])
         better, worse = ((distances <= radii[:, None]) & (groups[:, None] == groups)).triu(1).nonzero().unbind(1)
@@ -67,23 +67,23 @@ class Suppression:
         return order[stays]
 
 
-def _hulls(boxes: Tensor) -> Tensor:
-    hulls = boxes.clone()
-    hulls[:, 3:5], hulls[:, 6] = hull_sizes(boxes), 0
-    return hulls
+def _aabbs(boxes: Tensor) -> Tensor:
+    aabbs = boxes.clone()
+    aabbs[:, 3:5], aabbs[:, 6] = aabb_sizes(boxes), 0
+    return aabbs
 
 
-def hull_sizes(boxes: Tensor) -> Tensor:
+def aabb_sizes(boxes: Tensor) -> Tensor:
     """[M, 7] -> [M, 2] how far each box spreads along x and y."""
     cos, sin = boxes[:, 6:].cos().abs(), boxes[:, 6:].sin().abs()
     return cos * boxes[:, 3:5] + sin * boxes[:, 3:5].flip(1)
 
 
-def _vote(found: Decoded, outlines: Tensor, leaders: Tensor) -> Tensor:
+def _vote(detections: Decoded, outlines: Tensor, leaders: Tensor) -> Tensor:
     """[K, 7] each leader moved to the weighted mean of its near twins. A box turned by π is the same box."""
     leader, twin = (ops.box_iou_bev(outlines[leaders], outlines) > VOTING_IOU).nonzero().unbind(1)
-    boxes, weights = found.boxes[leaders], found.scores[twin, None].clamp(min=1e-6) ** 2
-    gaps = found.boxes[twin] - boxes[leader]
+    boxes, weights = detections.boxes[leaders], detections.scores[twin, None].clamp(min=1e-6) ** 2
+    gaps = detections.boxes[twin] - boxes[leader]
     gaps[:, 6] = (gaps[:, 6] + torch.pi / 2) % torch.pi - torch.pi / 2
     sums = boxes.new_zeros(len(boxes), 8).index_add_(0, leader, torch.cat([weights * gaps, weights], dim=1))
     return boxes + sums[:, :7] / sums[:, 7:].clamp(min=1e-12)

@@ -7,11 +7,12 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from pcdet_lite import ops
-from pcdet_lite.nn.layers.mlp import RowNorm
+from pcdet_lite.nn.layers.mlp import SafeBatchNorm1d
 from pcdet_lite.nn.layers.sparse.tensor import VoxelFeatures
 from pcdet_lite.nn.voxel_grid import VoxelGrid
 from pcdet_lite.ops.backend.arguments import constant
 from pcdet_lite.structures import Batch
+from pcdet_lite.structures.integers import ceil_div
 
 OFFSET_GAIN = 12**0.5  # an offset that is uniform within its voxel then has a spread of 1
 
@@ -29,8 +30,8 @@ class VoxelEncoder(nn.Module):
         self.layers = nn.ModuleList()
         for remaining, width in zip(range(len(widths), 0, -1), widths, strict=True):
             # Each layer but the last fills its other half with its maximum over the voxel.
-            own = width if remaining == 1 else -(-width // 2)
-            norm = RowNorm(own, eps=1e-3, momentum=0.01)
+            own = width if remaining == 1 else ceil_div(width, 2)
+            norm = SafeBatchNorm1d(own, eps=1e-3, momentum=0.01)
             self.layers.append(nn.Sequential(nn.Linear(channels, own, bias=False), norm, nn.ReLU(inplace=True)))
             channels = own if remaining == 1 else 2 * own
         self.out_channels = channels

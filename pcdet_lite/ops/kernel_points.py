@@ -13,6 +13,7 @@ from torch.autograd.function import once_differentiable
 from pcdet_lite.ops.backend.arguments import as_neighbors, as_rows
 from pcdet_lite.ops.backend.dispatch import kernel, on_any_device
 from pcdet_lite.ops.backend.launch import WARP, launch_over
+from pcdet_lite.structures.integers import ceil_div
 
 SOURCE = "kernel_points.cu"
 
@@ -126,4 +127,4 @@ def _geometry(xyz: Tensor, centers: Tensor, neighbors: Tensor, points: Tensor) -
 
 def _threads(sums: Tensor) -> int:
     rows, size, channels = sums.shape
-    return rows * size * -(-channels // WARP) * WARP
+    return rows * size * ceil_div(channels, WARP) * WARP

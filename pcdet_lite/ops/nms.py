@@ -6,6 +6,7 @@ from torch import Tensor
 from pcdet_lite.ops.backend.arguments import Array, as_boxes, as_tensor
 from pcdet_lite.ops.backend.dispatch import kernel, on_any_device
 from pcdet_lite.ops.backend.launch import WARP, launch, launch_over
+from pcdet_lite.structures.integers import ceil_div
 
 STRIP = 2048  # boxes whose overlaps are held at once on CUDA, which keeps the memory linear
 
@@ -32,7 +33,7 @@ def nms_bev(boxes: Array, scores: Array, threshold: float) -> Tensor:
 @kernel("nms_bev", writes=["keep"])
 def _suppress(ranked: Tensor, threshold: float, keep: Tensor) -> None:
     count = len(ranked)
-    words = -(-count // WARP)
+    words = ceil_div(count, WARP)
     overlaps = ranked.new_empty(min(count, STRIP), words, dtype=torch.int32)  # a bit per pair
     removed = overlaps.new_zeros(words)
     for first in range(0, count, STRIP):

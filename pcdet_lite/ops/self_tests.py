@@ -16,7 +16,7 @@ from pcdet_lite.ops.cpu_fast.linear_max import LinearMax
 from pcdet_lite.ops.kernel_points import closest_neighbors, kernel_sums
 from pcdet_lite.ops.neighbor_max import neighbor_max
 from pcdet_lite.ops.sparse_conv import sparse_conv
-from pcdet_lite.ops.sparse_table import Window, neighbor_table
+from pcdet_lite.ops.sparse_table import ConvGeometry, neighbor_table
 
 Pairs = list[tuple[Tensor, Tensor]]  # what the op gave, and what it should have
 
@@ -146,7 +146,7 @@ def _kernel_points(device: str) -> Pairs:
 
 def _sparse_conv(device: str, stride: int) -> Pairs:
     keys = _numbers(7**3, below=4).eq(0).nonzero()[:, 0]
-    table = neighbor_table(keys.to(device), (7, 7, 7), Window(stride=(stride, stride, stride)))
+    table = neighbor_table(keys.to(device), (7, 7, 7), ConvGeometry(stride=(stride, stride, stride)))
 
     def dense(features: Tensor, weight: Tensor) -> Tensor:
         grid = features.new_zeros(7**3, 4).index_copy(0, keys, features).T.reshape(4, 7, 7, 7)
@@ -163,7 +163,7 @@ def _dense_conv(device: str, stride: int) -> Pairs:
         return _with_gradients(ours, plain, device, *inputs)
 
 
-TRIALS: dict[str, Callable[[str], Pairs]] = {
+SELF_TESTS: dict[str, Callable[[str], Pairs]] = {
     "farthest point sampling": _sampling,
     "ball query": _ball_query,
     "box IoU": _box_iou,

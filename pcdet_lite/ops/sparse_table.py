@@ -17,7 +17,7 @@ Triple = tuple[int, int, int]  # along z, y, x
 
 
 @dataclass(frozen=True)
-class Window:
+class ConvGeometry:
     """A convolution's geometry. With no stride it is submanifold: its outputs are its inputs' cells."""
 
     kernel: Triple = (3, 3, 3)
@@ -53,7 +53,7 @@ class Window:
 
 @dataclass(frozen=True)
 class NeighborTable:
-    window: Window
+    window: ConvGeometry
     inputs: int
     keys: Tensor  # [outputs] int64, rising
     sources: Tensor  # [steps, outputs] int32: the input that each output reads at each step of its window, or -1
@@ -72,7 +72,7 @@ class NeighborTable:
 
 
 @on_any_device
-def neighbor_table(keys: Tensor, grid: Triple, window: Window) -> NeighborTable:
+def neighbor_table(keys: Tensor, grid: Triple, window: ConvGeometry) -> NeighborTable:
     """The table for the cells with these rising int64 `keys`. Every input lies in some output's window."""
     if keys.ndim != 1 or keys.dtype != torch.int64 or min(grid) < 1:
         raise ValueError(f"keys must be int64 [V] in a grid with cells, not {keys.dtype} {list(keys.shape)} in {grid}.")

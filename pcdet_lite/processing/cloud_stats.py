@@ -7,6 +7,7 @@ import numpy as np
 from pcdet_lite.processing.recentre import cloud_centre, drop_non_finite
 from pcdet_lite.structures import DataSpec, Scene
 from pcdet_lite.structures.geometry import in_range
+from pcdet_lite.structures.integers import ceil_div
 
 SAMPLE = 5000
 FEWEST_POINTS = 50  # that say something of a cloud's kind
@@ -15,19 +16,19 @@ LEVEL_FACTOR, WIDTH_FACTOR, COUNT_FACTOR, SHARE_FACTOR, GROUND_SHARE = 4.0, 2.0,
 
 
 @dataclass(frozen=True)
-class Traits:
+class CloudStats:
     centre: np.ndarray  # [3] the middle, and the ground
     width: float  # of the circle around the middle that holds nine tenths of the points
     height: float  # of nine tenths of the points
     levels: dict[str, float]  # the magnitude that 95% of each feature's values stay below
 
     @classmethod
-    def of(cls, scene: Scene) -> "Traits":
+    def of(cls, scene: Scene) -> "CloudStats":
         """Of a scene with finite points."""
         centre = cloud_centre(scene.xyz)
         if not len(scene):
             return cls(centre, 0.0, 0.0, dict.fromkeys(scene.features, 0.0))
-        sample = scene.take(np.arange(0, len(scene), -(-len(scene) // SAMPLE)))
+        sample = scene.take(np.arange(0, len(scene), ceil_div(len(scene), SAMPLE)))
         x, y, z = (sample.xyz - centre).T
         levels = {name: np.percentile(np.abs(values, dtype=float), 95) for name, values in sample.features.items()}
         return cls(centre, 2 * np.percentile(np.hypot(x, y), 90), np.ptp(np.percentile(z, [5, 95])), levels)
@@ -39,7 +40,7 @@ def differences(scene: Scene, data: DataSpec, cropped: bool) -> dict[str, str]:
     scene = drop_non_finite(replace(scene, features=features))
     if len(scene) < FEWEST_POINTS or not data.usual:
         return {}
-    traits, usual, found = Traits.of(scene), data.usual, {}
+    traits, usual, found = CloudStats.of(scene), data.usual, {}
 
     def strays(topic: str, value: float, factor: float) -> bool:
         return topic in usual and not usual[topic][0] / factor <= value <= usual[topic][1] * factor

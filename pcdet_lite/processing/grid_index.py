@@ -21,7 +21,7 @@ def rows_within(keys: np.ndarray, side: float, low: np.ndarray, high: np.ndarray
     return _rows_between(keys, _column_of(low, side), _column_of(high, side))
 
 
-class Columns:
+class GridIndex:
     """Points sorted into columns."""
 
     def __init__(self, xyz: np.ndarray, side: float) -> None:

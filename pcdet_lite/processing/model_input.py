@@ -10,18 +10,18 @@ from pcdet_lite.structures import UNLABELLED, DataSpec, Detections, InputSpec, S
 EVALUATION_SEED = 0
 
 
-def fit(scene: Scene, data: DataSpec, wanted: InputSpec, rng: np.random.Generator) -> Scene:
+def to_model_input(scene: Scene, data: DataSpec, input_spec: InputSpec, rng: np.random.Generator) -> Scene:
     """The scene in the model's frame, with the model's features, scaled, and as many points as the model wants."""
     scene = select_features(scene, data.features)
-    if wanted.num_points is not None and len(scene):
-        scene = scene.take(sample_points(len(scene), wanted.num_points, rng))
+    if input_spec.num_points is not None and len(scene):
+        scene = scene.take(sample_points(len(scene), input_spec.num_points, rng))
     scene = _to_model_frame(scene, data)
-    if wanted.cell_size is not None:
-        scene = subsample(scene, wanted.cell_size)[0]
-    if wanted.max_points is not None and len(scene) > wanted.max_points:
-        scene = scene.take(np.sort(sample_points(len(scene), wanted.max_points, rng)))
-    if wanted.num_points is not None and not len(scene):
-        scene = _placeholder(scene, wanted.num_points, data.extent[:3])
+    if input_spec.cell_size is not None:
+        scene = subsample(scene, input_spec.cell_size)[0]
+    if input_spec.max_points is not None and len(scene) > input_spec.max_points:
+        scene = scene.take(np.sort(sample_points(len(scene), input_spec.max_points, rng)))
+    if input_spec.num_points is not None and not len(scene):
+        scene = _placeholder(scene, input_spec.num_points, data.extent[:3])
     return scene
 
 
@@ -44,13 +44,13 @@ def select_features(scene: Scene, names: tuple[str, ...]) -> Scene:
     return replace(scene, features={name: available[name] for name in names})
 
 
-def restore(found: Detections, origin: np.ndarray, data: DataSpec) -> Detections:
+def to_file_frame(detections: Detections, origin: np.ndarray, data: DataSpec) -> Detections:
     """Move boxes from the model's frame to their file's. `origin` is the fitted scene's."""
-    boxes = found.boxes.astype(np.float64)
+    boxes = detections.boxes.astype(np.float64)
     boxes[:, :6] *= data.length_scale
     boxes[:, :3] += origin
-    velocity = None if found.velocity is None else found.velocity * data.length_scale
-    return replace(found, boxes=boxes, velocity=velocity)
+    velocity = None if detections.velocity is None else detections.velocity * data.length_scale
+    return replace(detections, boxes=boxes, velocity=velocity)
 
 
 def _to_model_frame(scene: Scene, data: DataSpec) -> Scene:

@@ -10,7 +10,7 @@ from pcdet_lite.structures import Batch, Boxes, DataSpec, InputSpec, Scene
 from pcdet_lite.structures.geometry import bounds_of
 
 
-def pack(scenes: Sequence[Scene], data: DataSpec, wanted: InputSpec) -> Batch:
+def pack(scenes: Sequence[Scene], data: DataSpec, input_spec: InputSpec) -> Batch:
     per_scene = [scene.boxes or Boxes.of() for scene in scenes]
     per_scene = [part[np.argsort(part.ignore, kind="stable")] for part in per_scene]
     boxes = Boxes.concatenate(per_scene)
@@ -28,7 +28,9 @@ def pack(scenes: Sequence[Scene], data: DataSpec, wanted: InputSpec) -> Batch:
         point_labels=torch.from_numpy(np.concatenate(point_labels)).long()
         if len(point_labels) == len(scenes)
         else None,
-        extent=bounds_of(points[:, :3]) if wanted.sphere_radius else padded_extent(data.extent, wanted.grid_multiple),
+        extent=bounds_of(points[:, :3])
+        if input_spec.sphere_radius
+        else padded_extent(data.extent, input_spec.grid_multiple),
         frame_ids=tuple(scene.frame_id for scene in scenes),
         origins=np.stack([scene.origin for scene in scenes]),
     )

@@ -6,6 +6,7 @@ import numpy as np
 
 from pcdet_lite.structures import Scene
 from pcdet_lite.structures.geometry import relative_to
+from pcdet_lite.structures.integers import ceil_div
 
 GROUND_PERCENTILE = 10
 CENTRE_SAMPLE = 20_000
@@ -28,7 +29,7 @@ def cloud_centre(xyz: np.ndarray) -> np.ndarray:
     """[3] float64: a cloud's median in x and y, which lies near its sensor if it has one, and its ground in z."""
     if len(xyz) == 0:
         return np.zeros(3)
-    sample = xyz[:: -(-len(xyz) // CENTRE_SAMPLE)].astype(np.float64)
+    sample = xyz[:: ceil_div(len(xyz), CENTRE_SAMPLE)].astype(np.float64)
     return np.append(np.median(sample[:, :2], axis=0), np.percentile(sample[:, 2], GROUND_PERCENTILE))
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from pcdet_lite.processing.grid_index import Columns
+from pcdet_lite.processing.grid_index import GridIndex
 from pcdet_lite.processing.model_input import EVALUATION_SEED
 from pcdet_lite.processing.recentre import move_origin
 from pcdet_lite.structures import Scene
@@ -37,9 +37,11 @@ def cut_sphere(scene: Scene, centre: np.ndarray, radius: float, own_ground: bool
     return Sphere(sphere, column[inside], 1 - squared[inside] / rim)
 
 
-def cover(scene: Scene, wanted: np.ndarray, radius: float, own_ground: bool, limit: int) -> Iterator[Sphere]:
+def cover_with_spheres(
+    scene: Scene, wanted: np.ndarray, radius: float, own_ground: bool, limit: int
+) -> Iterator[Sphere]:
     """Spheres until each of the `wanted` points lies in the core of one. Each is centred on a point not yet covered."""
-    columns, waiting = Columns(scene.xyz, radius), np.zeros(len(scene), bool)
+    columns, waiting = GridIndex(scene.xyz, radius), np.zeros(len(scene), bool)
     waiting[wanted] = True
     for point in np.random.default_rng(EVALUATION_SEED).permutation(np.flatnonzero(waiting)).tolist():
         if waiting[point]:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from pcdet_lite import ops
-from pcdet_lite.processing.grid_index import Columns
+from pcdet_lite.processing.grid_index import GridIndex
 from pcdet_lite.processing.recentre import cloud_centre, drop_non_finite, move_origin
 from pcdet_lite.structures import DataSpec, Detections, Scene
 from pcdet_lite.structures.geometry import in_range
@@ -39,12 +39,12 @@ class Tiling:
         scene = drop_non_finite(scene)
         (low, high), view = self.core, np.array(self.data.view)
         step, anchor = high - low, cloud_centre(scene.xyz)[:2] * self.data.recentre
-        columns = Columns(scene.xyz, step.min() / 2)
+        columns = GridIndex(scene.xyz, step.min() / 2)
         reach = columns.side / 2 + self.margin
         near = columns.occupied()[:, None] + reach * np.array(list(itertools.product((-1, 0, 1), repeat=2)))
         for place in np.unique(np.floor((near - anchor - low) / step).reshape(-1, 2), axis=0):
             origin = anchor + place * step
-            tile = around(scene.take(columns.within(origin + view[:2], origin + view[3:5])), origin, self.data)
+            tile = localize(scene.take(columns.within(origin + view[:2], origin + view[3:5])), origin, self.data)
             if (inside := in_range(tile.xyz, self.data.view)).any():
                 yield tile.take(inside)
 
@@ -73,7 +73,7 @@ def some_tiles(scene: Scene, data: DataSpec) -> tuple[float, ...]:
     return (*low.tolist(), -np.inf, *high.tolist(), np.inf)
 
 
-def around(scene: Scene, place: np.ndarray, data: DataSpec) -> Scene:
+def localize(scene: Scene, place: np.ndarray, data: DataSpec) -> Scene:
     """A part of a large scene, as seen from `place` [2]. Recentred data counts heights from the part's own ground."""
     ground = cloud_centre(scene.xyz[in_range(scene.xyz[:, :2] - place, data.view)])[2] if data.recentre else 0.0
     return move_origin(scene, np.array([*place, ground], np.float64))

@@ -33,7 +33,7 @@ def box_corners(boxes: np.ndarray) -> np.ndarray:
     return rotate_z(local, boxes[:, None, 6]) + boxes[:, None, :3]
 
 
-def box_hulls(boxes: np.ndarray) -> np.ndarray:
+def box_aabbs(boxes: np.ndarray) -> np.ndarray:
     """[M, 7] -> [M, 4] x and y min, x and y max."""
     corners = box_corners(boxes)[:, :4, :2]
     return np.concatenate([corners.min(axis=1), corners.max(axis=1)], axis=1)

@@ -27,7 +27,7 @@ CAPTION_SIZE = 6.5  # points
 def draw_boxes(
     path: Path,
     scene: Scene,
-    found: Detections | None = None,
+    detections: Detections | None = None,
     *,
     extent: Sequence[float] | None = None,
     min_score: float = 0.3,
@@ -39,10 +39,10 @@ def draw_boxes(
     `scene.origin`.
     """
     truth = Boxes.of() if scene.boxes is None else scene.boxes
-    found = Detections.empty(()) if found is None else found[found.scores >= min_score]
+    detections = Detections.empty(()) if detections is None else detections[detections.scores >= min_score]
     xyz = scene.xyz[shown_points(scene.xyz)]
     if extent is None:
-        low, high = fit_view(xyz, np.concatenate([truth.geometry, found.boxes]))
+        low, high = fit_view(xyz, np.concatenate([truth.geometry, detections.boxes]))
     else:
         low, high = np.array(extent[:2], float), np.array(extent[3:5], float)
     shift = scene.origin[:2]
@@ -58,10 +58,12 @@ def draw_boxes(
         legend.append(_draw_outlines(axes, counted, shift, "true", TRUE, width=0.8))
     if len(ignored := truth.geometry[truth.ignore]):
         legend.append(_draw_outlines(axes, ignored, shift, "ignored", IGNORED, width=0.8, style="dashed"))
-    for label in np.unique(found.labels):
-        boxes = found.boxes[found.labels == label]
-        legend.append(_draw_outlines(axes, boxes, shift, found.classes[label], _colour(label), width=1.2, fill=0.2))
-    _draw_captions(axes, found, shift)
+    for label in np.unique(detections.labels):
+        boxes = detections.boxes[detections.labels == label]
+        legend.append(
+            _draw_outlines(axes, boxes, shift, detections.classes[label], _colour(label), width=1.2, fill=0.2)
+        )
+    _draw_captions(axes, detections, shift)
     if legend:
         add_legend(axes, legend, loc="upper right")
     save(figure, path)
@@ -104,10 +106,10 @@ def _draw_outlines(
     return Line2D([], [], color=colour, linewidth=1.5 * width, linestyle=style, label=label)
 
 
-def _draw_captions(axes: Axes, found: Detections, shift: np.ndarray) -> None:
+def _draw_captions(axes: Axes, detections: Detections, shift: np.ndarray) -> None:
     """Class and score beside each of the best boxes, on the first side where they hide no box and no caption."""
     line = 1.3 * CAPTION_SIZE / 72 * np.ptp(axes.get_xlim()) / (axes.bbox.width / DPI)  # metres
-    best = found[np.argsort(-found.scores)[:MAX_CAPTIONS]]
+    best = detections[np.argsort(-detections.scores)[:MAX_CAPTIONS]]
     corners = box_corners(best.boxes)[..., :2] + shift
     centres, halves = corners.mean(axis=1), np.ptp(corners, axis=1) / 2  # of the rectangles that are taken
     style: dict[str, Any] = {"ha": "center", "va": "center", "clip_on": True, "parse_math": False}

@@ -7,6 +7,7 @@ import numpy as np
 from matplotlib.lines import Line2D
 
 from pcdet_lite.structures import UNLABELLED, Scene
+from pcdet_lite.structures.integers import ceil_div
 from pcdet_lite.viz.canvas import add_legend, canvas, fit_view, plot_points, save, shown_points
 
 NO_CLASS = "#484f58"
@@ -31,7 +32,7 @@ def draw_labels(path: Path, scene: Scene, classes: Sequence[str], predicted: np.
         plot_points(axes, xyz, labels, colours)
         entries = [Line2D([], [], color=colours[label], lw=5, label=names[label]) for label in present.tolist()]
         if entries:
-            add_legend(axes, entries, loc="upper right", ncols=-(-len(entries) // 20), handlelength=0.8)
+            add_legend(axes, entries, loc="upper right", ncols=ceil_div(len(entries), 20), handlelength=0.8)
     save(figure, path)
 
 

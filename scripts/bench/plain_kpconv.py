@@ -17,19 +17,19 @@ def padded(values, table, filler):
     return rows.index_select(0, (table % len(rows)).flatten()).unflatten(0, table.shape)
 
 
-def simple(block, features, around):
+def simple(block, features, neighbors):
     conv = block.conv
-    relative = padded(around.xyz, around.table, 1e6) - around.centres[:, None]
+    relative = padded(neighbors.xyz, neighbors.table, 1e6) - neighbors.centres[:, None]
     distances = (relative[:, :, None] - conv.kernel_points).square().sum(dim=3).sqrt()
     influence = (1 - distances / conv.extent).clamp(min=0).transpose(1, 2)  # [M, K, H]
-    sums = influence @ padded(features, around.table, 0.0)
+    sums = influence @ padded(features, neighbors.table, 0.0)
     return block.activation(block.norm(F.linear(sums.flatten(1), conv.weight.flatten(1))))
 
 
-def bottleneck(block, features, around):
-    shortcut = padded(features, around.table, -torch.inf).max(dim=1).values if block.strided else features
+def bottleneck(block, features, neighbors):
+    shortcut = padded(features, neighbors.table, -torch.inf).max(dim=1).values if block.strided else features
     return F.leaky_relu(
-        block.expand(simple(block.conv, block.reduce(features), around)) + block.shortcut(shortcut), SLOPE
+        block.expand(simple(block.conv, block.reduce(features), neighbors)) + block.shortcut(shortcut), SLOPE
     )
 
 
@@ -38,13 +38,13 @@ def reference_logits(model, batch):
     levels = build_pyramid(batch.xyz, batch.offsets, batch.extent, encoder.cell, encoder.radii, encoder.limits)
     features, skips = torch.cat([torch.ones_like(height), height, batch.features], dim=1), []
     for index, (level, blocks) in enumerate(zip(levels, encoder.stages, strict=True)):
-        around = level.around(level)
+        neighbors = level.neighbors_of(level)
         if index == 0:
-            features = simple(encoder.stem, features, around)
+            features = simple(encoder.stem, features, neighbors)
         else:
-            features = bottleneck(encoder.strided[index - 1], features, levels[index - 1].around(level))
+            features = bottleneck(encoder.strided[index - 1], features, levels[index - 1].neighbors_of(level))
         for block in blocks:
-            features = bottleneck(block, features, around)
+            features = bottleneck(block, features, neighbors)
         skips.append(features)
     for index, step in zip(model.decoder.steps, model.decoder, strict=True):
         copied = features.index_select(0, levels[index + 1].nearest(levels[index]))

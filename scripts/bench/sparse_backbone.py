@@ -12,7 +12,7 @@ import yaml
 
 from pcdet_lite import ops
 from pcdet_lite.cli.main import keep_freed_memory
-from pcdet_lite.config.instantiate import checked
+from pcdet_lite.config.instantiate import validate
 from pcdet_lite.config.nested import CONF_DIR
 from pcdet_lite.nn.backbones.sparse import Residual, SparseBackbone, SparseConv, SparseStage
 from pcdet_lite.nn.layers.sparse.tensor import VoxelFeatures
@@ -45,7 +45,7 @@ def in_spconv(module, level):
 
 def published_backbone():
     stages = yaml.safe_load((CONF_DIR / "model/centerpoint.yaml").read_text(encoding="utf-8"))["model"]["sparse_stages"]
-    return SparseBackbone(4, 41, checked(list[SparseStage], stages, "sparse_stages"))
+    return SparseBackbone(4, 41, validate(list[SparseStage], stages, "sparse_stages"))
 
 
 def on_two_threads(job):

@@ -5,7 +5,7 @@ import torch
 
 from pcdet_lite.api.check_install import check_machine
 from pcdet_lite.ops.backend import dispatch
-from pcdet_lite.ops.self_tests import TRIALS
+from pcdet_lite.ops.self_tests import SELF_TESTS
 from pcdet_lite.structures import UserError
 
 
@@ -14,7 +14,7 @@ def test_every_op_passes_on_every_set_of_kernels(device, capsys):
     printed = capsys.readouterr().out
     assert re.search(rf"torch +{re.escape(torch.__version__.split('+')[0])}", printed)
     assert "vector instructions" in printed
-    assert all(re.search(f"{op} +ok", printed) for op in TRIALS)
+    assert all(re.search(f"{op} +ok", printed) for op in SELF_TESTS)
 
 
 def test_a_wrong_kernel_is_named(monkeypatch, capsys):

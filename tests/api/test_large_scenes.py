@@ -7,7 +7,7 @@ import torch
 from matplotlib.image import imread
 
 from pcdet_lite.data import DetectionDataModule
-from pcdet_lite.engine.callbacks.mining import Mining
+from pcdet_lite.engine.callbacks.mining import HardNegativeMining
 from pcdet_lite.structures import Decoded
 from tests.commands import TINY, run
 from tests.models.tiny import quiet_trainer, tiny_model
@@ -66,7 +66,7 @@ def test_mining_keeps_the_false_positives_and_not_the_objects():
         return [Decoded(pair, torch.ones(2), torch.zeros(2, dtype=torch.long)) for pair in boxes]
 
     model.detect = finds_both
-    quiet_trainer(max_epochs=2, callbacks=[Mining(data)], limit_val_batches=0).fit(model, data)
+    quiet_trainer(max_epochs=2, callbacks=[HardNegativeMining(data)], limit_val_batches=0).fit(model, data)
     assert {(frame, round(x), round(y)) for frame, x, y in data.mined} == {(0, -9, -6)}
 
 

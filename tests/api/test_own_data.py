@@ -9,7 +9,7 @@ import yaml
 
 import pcdet_lite
 from pcdet_lite.data import Folder
-from pcdet_lite.data.diagnostics import findings
+from pcdet_lite.data.diagnostics import diagnose
 from tests.commands import CONF, run
 from tests.folders import folder_data, moved, train, write_folder, write_scan
 from tests.labelled import yards
@@ -88,7 +88,7 @@ def test_check_describes_the_data_draws_it_and_exits_0_with_warnings(tmp_path):
 def test_the_advice_on_two_spellings_can_be_typed_as_it_is_printed(tmp_path):
     names = ["Vélo cargo", "vélo cargo", unicodedata.normalize("NFD", "vélo cargo")]
     root = write_folder(tmp_path / "a", [street(str(i), names=[name]) for i, name in enumerate([*names, names[0]])])
-    (advice,) = re.findall(r'add "(.*)"', "".join(findings(folder_data(root))))
+    (advice,) = re.findall(r'add "(.*)"', "".join(diagnose(folder_data(root))))
     output = check(root, tmp_path / "check", advice).succeeded().output
     assert "Objects to learn: 3 Vélo cargo." in output
     assert "Warning" not in output

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from pcdet_lite.data import DetectionDataModule, Folder
-from pcdet_lite.data.diagnostics import findings
+from pcdet_lite.data.diagnostics import diagnose
 from pcdet_lite.structures import Boxes, UserError
 from tests.folders import AUTO, demo_scenes, folder_data, write_folder
 from tests.scenes import CAR, street, streets
@@ -23,7 +23,7 @@ def miswritten(scene, mistake):
 
 
 def found_in(root, scenes, **settings):
-    return list(findings(folder_data(write_folder(root, scenes), **settings)))
+    return list(diagnose(folder_data(write_folder(root, scenes), **settings)))
 
 
 def test_true_labels_raise_no_alarm(tmp_path):
@@ -36,7 +36,7 @@ def test_a_wrong_convention_is_named_and_its_override_ends_the_warning(tmp_path,
     assert f"With {overrides} they hold" in found_in(tmp_path, scenes)[0]
     keys = dict(override.removeprefix("data.").split("=") for override in overrides.split())
     corrected = Folder(tmp_path, **{key: value == "true" or value for key, value in keys.items()})
-    assert list(findings(DetectionDataModule(corrected, **AUTO))) == []
+    assert list(diagnose(DetectionDataModule(corrected, **AUTO))) == []
 
 
 @pytest.mark.parametrize("overrides", list(MISTAKES)[:4])

@@ -3,7 +3,7 @@ import json
 import pytest
 import torch
 
-from pcdet_lite.engine.errors import explained
+from pcdet_lite.engine.errors import explain_resource_errors
 from pcdet_lite.engine.hardware import check_devices
 from pcdet_lite.structures import UserError
 from tests.processes import FAMILIES, Process, saved, settings, train
@@ -89,7 +89,7 @@ def test_the_gpus_that_were_found_are_listed(monkeypatch, accelerator, devices):
 
 
 def test_a_gpu_out_of_memory_names_the_keys_and_other_errors_stay_as_they_are():
-    with pytest.raises(UserError, match=r"(?s)2\.00 GiB.*data\.batch_size"), explained():
+    with pytest.raises(UserError, match=r"(?s)2\.00 GiB.*data\.batch_size"), explain_resource_errors():
         raise torch.OutOfMemoryError("CUDA out of memory. Tried to allocate 2.00 GiB. GPU 0 has a total capacity of")
-    with pytest.raises(RuntimeError, match="shapes"), explained():
+    with pytest.raises(RuntimeError, match="shapes"), explain_resource_errors():
         raise RuntimeError("mat1 and mat2 shapes cannot be multiplied")

@@ -3,14 +3,14 @@ import copy
 import torch
 import torch.distributed as dist
 
-from pcdet_lite.engine.sync_batchnorm import SyncedNorms
-from pcdet_lite.nn.backbones.bev import MapNorm
-from pcdet_lite.nn.layers.mlp import RowNorm
+from pcdet_lite.engine.sync_batchnorm import SyncBatchNorm
+from pcdet_lite.nn.backbones.bev import SafeBatchNorm2d
+from pcdet_lite.nn.layers.mlp import SafeBatchNorm1d
 from tests.processes import FORKS, PATIENCE
 
 # The layer, each rank's rows, and the shape of a row.
-CASES = [(RowNorm, rows, (3,)) for rows in [(5, 2), (4, 0), (0, 3), (1, 1), (1, 0), (0, 0)]] + [
-    (MapNorm, (2, 1), (3, 4, 5))
+CASES = [(SafeBatchNorm1d, rows, (3,)) for rows in [(5, 2), (4, 0), (0, 3), (1, 1), (1, 0), (0, 0)]] + [
+    (SafeBatchNorm2d, (2, 1), (3, 4, 5))
 ]
 
 
@@ -21,7 +21,7 @@ def compare_with_one_process(rank, meeting):
         values, weights = 100 + torch.randn(sum(counts), *shape), torch.randn(sum(counts), *shape)
         whole = layer(3)
         whole.weight.data, whole.bias.data = torch.randn(2, 3)
-        synced = SyncedNorms().apply(copy.deepcopy(whole))
+        synced = SyncBatchNorm().apply(copy.deepcopy(whole))
         mine = values.split(counts)[rank].clone().requires_grad_()
         values = values.double().requires_grad_()
         expected, got = whole.double()(values), synced(mine)

@@ -29,9 +29,9 @@ def write_las(path, rows, point_format=3, records=()):
     header = laspy.LasHeader(point_format=point_format)
     header.scales, header.offsets = [0.001] * 3, np.floor(rows[0, :3]) if len(rows) else [0, 0, 0]
     header.vlrs.extend(records)
-    survey = laspy.LasData(header)
-    survey.x, survey.y, survey.z, survey.intensity = rows.T.astype(np.float64)
-    survey.write(path, laz_backend=laspy.LazBackend.Lazrs)
+    summary = laspy.LasData(header)
+    summary.x, summary.y, summary.z, summary.intensity = rows.T.astype(np.float64)
+    summary.write(path, laz_backend=laspy.LazBackend.Lazrs)
 
 
 WRITERS = {

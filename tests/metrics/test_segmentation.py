@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pcdet_lite.metrics import SegmentationBenchmark
-from pcdet_lite.metrics.evaluator import PointJudge
+from pcdet_lite.metrics.evaluator import SegmentationEvaluator
 from pcdet_lite.metrics.segmentation import confusion_matrix, score_points
 from pcdet_lite.structures import DataSpec, Scene, Segmentation
 
@@ -29,16 +29,16 @@ def test_scores_match_their_definitions_on_sets(pairs):
 
 
 def test_clouds_with_different_classes_are_scored_as_one():
-    judge = PointJudge(DataSpec(CLASSES, ()), None, None)
+    evaluator = SegmentationEvaluator(DataSpec(CLASSES, ()), None, None)
     frames = [([0] * 8, [0] * 8), ([0, 1], [1, 1]), (None, [1])]
     records = [
-        judge.record(
+        evaluator.record(
             Scene("x", np.zeros((len(guess), 3)), point_labels=true and np.array(true)),
             Segmentation(np.array(guess), CLASSES, (0, 1, 2, 3), 9),
         )
         for true, guess in frames
     ]
-    report = judge.report(records, "val")
+    report = evaluator.report(records, "val")
     assert report.scores["val/mIoU"] == pytest.approx(100 * (8 / 9 + 1 / 2) / 2)  # cloud by cloud it would be 62.5
     assert "1 of 3 frames have no labels" in report.notes[-1]
 

@@ -11,7 +11,7 @@ from omegaconf import OmegaConf
 
 import pcdet_lite
 from pcdet_lite import ops
-from pcdet_lite.config.instantiate import build
+from pcdet_lite.config.instantiate import instantiate
 from pcdet_lite.config.nested import CONF_DIR, get_key, set_key
 from pcdet_lite.data import DetectionDataModule
 from pcdet_lite.models import CenterPoint, Decoded
@@ -53,7 +53,7 @@ def configured(*overrides):
     for key, choice in CenterPoint.choose(spec, stats, config["model"]).items():
         if get_key(config["model"], key) == "auto":
             set_key(config["model"], key, choice.value)
-    return build(config["model"], "model", data=spec)
+    return instantiate(config["model"], "model", data=spec)
 
 
 @pytest.mark.parametrize(("preset", "millions"), [("centerpoint", 8.94), ("centerpoint_pillar", 5.98)])

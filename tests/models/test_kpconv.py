@@ -6,13 +6,13 @@ import torch
 import yaml
 from scipy.spatial import KDTree
 
-from pcdet_lite.config.instantiate import build
+from pcdet_lite.config.instantiate import instantiate
 from pcdet_lite.config.nested import CONF_DIR
 from pcdet_lite.data import DetectionDataModule
 from pcdet_lite.models import KPFCNN, Optimization, segmenter
 from pcdet_lite.models.calibration import Calibration
 from pcdet_lite.nn.heads.point_loss import PointLoss
-from pcdet_lite.processing.model_input import fit
+from pcdet_lite.processing.model_input import to_model_input
 from pcdet_lite.processing.pack import pack
 from pcdet_lite.processing.subsample import subsample
 from pcdet_lite.structures import UNLABELLED, Boxes, DataSpec, UserError
@@ -43,7 +43,9 @@ def trained():
 
 def batch_of(model, scenes):
     rng = np.random.default_rng(0)
-    return pack([fit(scene, model.data, model.input_spec, rng) for scene in scenes], model.data, model.input_spec)
+    return pack(
+        [to_model_input(scene, model.data, model.input_spec, rng) for scene in scenes], model.data, model.input_spec
+    )
 
 
 def gradients(model, batch):
@@ -59,7 +61,7 @@ def gradients(model, batch):
 def test_the_published_networks_have_their_published_size(preset, classes, features, millions):
     settings = yaml.safe_load((CONF_DIR / "model" / f"{preset}.yaml").read_text())["model"]
     settings = {key: 1 if value == "auto" else value for key, value in settings.items()} | {"neighbor_limits": [9] * 5}
-    model = build(settings, "model", data=DataSpec(tuple(map(str, range(classes))), RANGE, features))
+    model = instantiate(settings, "model", data=DataSpec(tuple(map(str, range(classes))), RANGE, features))
     assert isinstance(model, KPFCNN)
     assert round(sum(parameter.numel() for parameter in model.parameters()) / 1e6, 2) == millions
 

@@ -10,18 +10,18 @@ from torch.nn import functional as F
 
 import pcdet_lite
 from pcdet_lite.data import DetectionDataModule
-from pcdet_lite.nn.backbones.pointnet2 import FusionSampler, Layer
+from pcdet_lite.nn.backbones.pointnet2 import FusionSampler, SALayer
 from pcdet_lite.nn.heads.heading import AxisHeading, BinnedHeading
-from pcdet_lite.nn.heads.vote.decode import Suppression, decode
-from pcdet_lite.nn.heads.vote.head import Output
-from pcdet_lite.nn.heads.vote.loss import Loss
+from pcdet_lite.nn.heads.vote.decode import NMS, decode
+from pcdet_lite.nn.heads.vote.head import VoteOutput
+from pcdet_lite.nn.heads.vote.loss import VoteLoss
 from pcdet_lite.nn.layers.set_abstraction import PointSet
 from pcdet_lite.processing.pack import pack
 from pcdet_lite.structures import Boxes, DataSpec, InputSpec, Scene, UserError
 from tests.models.tiny import quiet_trainer, tiny_model
 from tests.scenes import CAR, RANGE, InMemory, street, streets
 
-PAPER = Loss(BinnedHeading(), "centerness", 1.0, {})
+PAPER = VoteLoss(BinnedHeading(), "centerness", 1.0, {})
 LN2 = math.log(2)
 
 
@@ -39,7 +39,7 @@ def output_at(candidates, codes=None, logits=None):
     xyz = torch.tensor([candidates])
     codes = torch.zeros(len(candidates), 30) if codes is None else codes
     logits = torch.zeros(len(candidates), 2) if logits is None else logits
-    return Output([], xyz, torch.zeros_like(xyz), xyz, logits[None], codes[None])
+    return VoteOutput([], xyz, torch.zeros_like(xyz), xyz, logits[None], codes[None])
 
 
 def test_the_published_size_has_the_published_parameter_count_and_trains(cars):
@@ -103,7 +103,7 @@ def test_both_heading_codes_decode_to_the_angle_that_they_encode(angle):
 def test_fusion_sampling_takes_each_half_from_its_own_half():
     xyz = F.pad(torch.tensor([0.0, 1, 5, 2, 10, 11, 15, 12])[None, :, None], (0, 2))
     features = torch.tensor([0.0, 9, 0, 0, 0, 9, 0, 0])[None, :, None]
-    sampler = FusionSampler(Layer((), 1, by_features=2, by_distance=2, separate=True), 1, earlier_seeds=4)
+    sampler = FusionSampler(SALayer((), 1, by_features=2, by_distance=2, separate=True), 1, earlier_seeds=4)
     assert sampler(PointSet(xyz, features))[0][0, :, 0].tolist() == [0, 1, 10, 15]
 
 
@@ -111,7 +111,7 @@ def decoded(method, xs, ys, yaw_bin, logits):
     codes = F.pad(torch.tensor([0, 0, 0, 2, 1, 1.0]), (0, 24)).repeat(len(xs), 1)
     codes[:, 6 + yaw_bin] = 1
     output = output_at([[x, y, 0.0] for x, y in zip(xs, ys, strict=True)], codes, torch.tensor(logits))
-    return decode(output, BinnedHeading(), Suppression(method, 0.1, 100), 0.3)[0]
+    return decode(output, BinnedHeading(), NMS(method, 0.1, 100), 0.3)[0]
 
 
 def test_suppression_works_within_a_class_and_gives_each_box_one_class():

@@ -6,16 +6,16 @@ from torch.nn import functional as F
 
 from pcdet_lite.ops import sparse_conv as module
 from pcdet_lite.ops.sparse_conv import sparse_conv
-from pcdet_lite.ops.sparse_table import NeighborTable, Window, neighbor_table
+from pcdet_lite.ops.sparse_table import ConvGeometry, NeighborTable, neighbor_table
 from tests.ops.devices import on_one_device
 
 WINDOWS = [
-    Window(),
-    Window((1, 3, 5), padding=(0, 1, 2)),
-    Window(stride=(2, 2, 2)),
-    Window(stride=(2, 2, 2), padding=(0, 1, 1)),
-    Window((3, 1, 1), (2, 1, 1), (0, 0, 0)),
-    Window((8, 2, 2), (8, 2, 2), (0, 0, 0)),
+    ConvGeometry(),
+    ConvGeometry((1, 3, 5), padding=(0, 1, 2)),
+    ConvGeometry(stride=(2, 2, 2)),
+    ConvGeometry(stride=(2, 2, 2), padding=(0, 1, 1)),
+    ConvGeometry((3, 1, 1), (2, 1, 1), (0, 0, 0)),
+    ConvGeometry((8, 2, 2), (8, 2, 2), (0, 0, 0)),
 ]
 
 
@@ -67,11 +67,11 @@ def test_a_cloud_of_many_tiles_matches_a_dense_convolution(device, window, monke
 
 @pytest.mark.parametrize("channels", [(64, 64), (128, 192)])
 def test_wide_layers_match_a_dense_convolution_on_features_with_many_zeros(device, channels):
-    check_against_dense(device, Window((1, 3, 1), padding=(0, 1, 0)), (1, 4, 5), 0.5, channels, zeros=0.5)
+    check_against_dense(device, ConvGeometry((1, 3, 1), padding=(0, 1, 0)), (1, 4, 5), 0.5, channels, zeros=0.5)
 
 
 def test_a_voxel_at_the_top_of_an_even_depth_does_not_vanish(device):
-    table = neighbor_table(torch.tensor([7], device=device), (8, 1, 1), Window((3, 1, 1), (2, 1, 1), (0, 0, 0)))
+    table = neighbor_table(torch.tensor([7], device=device), (8, 1, 1), ConvGeometry((3, 1, 1), (2, 1, 1), (0, 0, 0)))
     assert table.keys.tolist() == [3]
     assert table.sources.tolist() == [[-1], [0], [-1]]
 
@@ -79,14 +79,14 @@ def test_a_voxel_at_the_top_of_an_even_depth_does_not_vanish(device):
 def test_a_grid_of_more_than_two_to_the_32_cells_works(device):
     side = 2**17
     last = 3 * side**2 - 1
-    table = neighbor_table(torch.tensor([0, last - side, last], device=device), (3, side, side), Window())
+    table = neighbor_table(torch.tensor([0, last - side, last], device=device), (3, side, side), ConvGeometry())
     counts = sparse_conv(torch.ones(3, 1, device=device), torch.ones(1, 3, 3, 3, 1, device=device), table)
     assert counts.flatten().tolist() == [1, 2, 2]
 
 
 def test_a_table_that_names_missing_rows_reads_nothing(device):
     sources = torch.tensor([[0, 2, -5, 2**31 - 1] * 3], dtype=torch.int32, device=device)
-    table = NeighborTable(Window((1, 1, 1), padding=(0, 0, 0)), 2, torch.arange(12, device=device), sources)
+    table = NeighborTable(ConvGeometry((1, 1, 1), padding=(0, 0, 0)), 2, torch.arange(12, device=device), sources)
     result = sparse_conv(torch.ones(2, 1, device=device), torch.ones(1, 1, 1, 1, 1, device=device), table)
     assert result.flatten().tolist() == [1, 0, 0, 0] * 3
 
@@ -98,7 +98,7 @@ def test_results_do_not_depend_on_the_number_of_threads():
     results = []
     for threads in (2, 1):
         torch.set_num_threads(threads)
-        output = sparse_conv(*leaves, neighbor_table(keys, (8, 40, 40), Window()))
+        output = sparse_conv(*leaves, neighbor_table(keys, (8, 40, 40), ConvGeometry()))
         results.append([output, *torch.autograd.grad(output, leaves, output.detach())])
     assert all(map(torch.equal, *results))
 
@@ -106,12 +106,12 @@ def test_results_do_not_depend_on_the_number_of_threads():
 @pytest.mark.parametrize("geometry", [{"stride": (4, 1, 1)}, {"padding": (0, 1, 1)}, {"kernel": (1, 3, 3)}])
 def test_a_window_that_would_lose_or_shift_cells_is_refused(geometry):
     with pytest.raises(ValueError, match="must"):
-        Window(**geometry)
+        ConvGeometry(**geometry)
 
 
 def test_keys_out_of_order_and_weights_of_another_shape_are_refused():
     with pytest.raises(ValueError, match="must rise"):
-        neighbor_table(torch.tensor([2, 1]), (3, 3, 3), Window())
-    table = neighbor_table(torch.tensor([1, 2]), (3, 3, 3), Window())
+        neighbor_table(torch.tensor([2, 1]), (3, 3, 3), ConvGeometry())
+    table = neighbor_table(torch.tensor([1, 2]), (3, 3, 3), ConvGeometry())
     with pytest.raises(ValueError, match="do not fit"):
         sparse_conv(torch.ones(2, 4), torch.ones(8, 4, 3, 3, 3), table)

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pcdet_lite.processing.crop import count_points, crop
-from pcdet_lite.processing.model_input import fit, restore, sample_points
+from pcdet_lite.processing.model_input import sample_points, to_file_frame, to_model_input
 from pcdet_lite.processing.pack import pack, padded_extent
 from pcdet_lite.processing.recentre import recentre
 from pcdet_lite.structures import DataSpec, Detections, InputSpec
@@ -41,7 +41,7 @@ def test_map_coordinates_ground_height_and_length_scale_are_undone_on_output():
         scene, xyz=scene.xyz + utm, boxes=replace(scene.boxes, geometry=box[None], velocity=np.ones((1, 2)))
     )
     spec = replace(SPEC, recentre=True, ground_height=-1.7, length_scale=8.0)
-    fitted = fit(recentre(scene, True), spec, InputSpec(), np.random.default_rng(0))
+    fitted = to_model_input(recentre(scene, True), spec, InputSpec(), np.random.default_rng(0))
     assert fitted.boxes.geometry[0, 3] == 0.5
     assert inside(fitted.xyz[-40:], fitted.boxes.geometry[0]).all()
     assert fitted.xyz.astype(float) * 8 + fitted.origin == pytest.approx(scene.xyz, abs=1e-4)
@@ -49,14 +49,16 @@ def test_map_coordinates_ground_height_and_length_scale_are_undone_on_output():
     found = Detections(
         fitted.boxes.geometry.astype(np.float32), np.ones(1), np.zeros(1), ("Car",), fitted.boxes.velocity
     )
-    restored = restore(found, fitted.origin, spec)
+    restored = to_file_frame(found, fitted.origin, spec)
     assert restored.boxes[0] == pytest.approx(box, abs=1e-4)
     assert restored.velocity.tolist() == [[1, 1]]
 
 
 def test_clouds_and_boxes_are_packed_end_to_end_with_scaled_features():
     scenes = [street("a", ground=10), street("b", [], ground=0), street("c", [CAR, CAR], ground=1)]
-    batch = pack([fit(scene, SPEC, InputSpec(), np.random.default_rng(0)) for scene in scenes], SPEC, InputSpec())
+    batch = pack(
+        [to_model_input(scene, SPEC, InputSpec(), np.random.default_rng(0)) for scene in scenes], SPEC, InputSpec()
+    )
     assert (batch.offsets.tolist(), batch.box_offsets.tolist()) == ([0, 50, 50, 131], [0, 1, 1, 3])
     assert batch.box_cloud.tolist() == [0, 2, 2]
     assert batch.features[-1].item() == (1 - 0.5) / 0.25

@@ -2,9 +2,9 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pcdet_lite.processing.grid_index import Columns
-from pcdet_lite.processing.model_input import fit
-from pcdet_lite.processing.spheres import cover, cut_sphere
+from pcdet_lite.processing.grid_index import GridIndex
+from pcdet_lite.processing.model_input import to_model_input
+from pcdet_lite.processing.spheres import cover_with_spheres, cut_sphere
 from pcdet_lite.processing.subsample import subsample
 from pcdet_lite.structures import DataSpec, InputSpec, Scene
 
@@ -28,7 +28,7 @@ def test_a_cell_gets_its_barycentre_its_mean_feature_and_its_commonest_label():
 def test_an_over_full_cloud_is_thinned_all_over():
     spec, wanted = DataSpec(("a",), (-5, -5, -5, 5, 5, 5)), InputSpec(cell_size=0.01, max_points=100)
     scene = cloud(0, 5000)
-    thinned = fit(scene.take(scene.xyz[:, 0].argsort()), spec, wanted, np.random.default_rng(0))
+    thinned = to_model_input(scene.take(scene.xyz[:, 0].argsort()), spec, wanted, np.random.default_rng(0))
     assert len(np.unique(thinned.xyz, axis=0)) == 100
     assert np.ptp(thinned.xyz, axis=0).min() > 9
 
@@ -49,7 +49,7 @@ def test_a_sphere_in_a_treetop_measures_heights_from_the_ground_below():
 @given(seeds, st.floats(1, 6), st.sampled_from([4, 50, 1000]))
 def test_a_cover_has_every_wanted_point_in_the_core_of_a_whole_sphere(seed, radius, limit):
     scene, wanted, covered = cloud(seed), np.arange(0, 400, 3), set()
-    for sphere in cover(scene, wanted, radius, False, limit):
+    for sphere in cover_with_spheres(scene, wanted, radius, False, limit):
         distances = np.linalg.norm(scene.xyz - scene.xyz[sphere.rows[sphere.centrality.argmax()]], axis=1)
         nearest = np.argsort(distances)[:limit]
         assert set(sphere.rows) == set(nearest[distances[nearest] < radius])
@@ -60,7 +60,7 @@ def test_a_cover_has_every_wanted_point_in_the_core_of_a_whole_sphere(seed, radi
 @given(seeds, st.floats(1, 12))
 def test_blocks_own_each_point_once_and_bring_its_surroundings(seed, side):
     xyz, owners = cloud(seed).xyz, np.zeros(400, int)
-    for rows, own in Columns(xyz, side).blocks(margin=0.9):
+    for rows, own in GridIndex(xyz, side).blocks(margin=0.9):
         owners[rows[own]] += 1
         gaps = np.linalg.norm(xyz[:, None] - xyz[rows[own]], axis=2).min(axis=1)
         assert set(np.flatnonzero(gaps < 0.9)) <= set(rows)

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from scipy.cluster.hierarchy import fclusterdata
 
 from pcdet_lite.models import Decoded, Detector
-from pcdet_lite.processing.grid_index import Columns
+from pcdet_lite.processing.grid_index import GridIndex
 from pcdet_lite.structures import DataSpec, InputSpec
 
 VIEW = (0.0, -10.0, -3.0, 30.0, 10.0, 3.0)
@@ -64,7 +64,7 @@ def test_an_empty_scene_has_no_tile():
 @given(st.floats(0.5, 30), st.tuples(*[st.floats(-60, 60)] * 2), st.tuples(*[st.floats(0, 40)] * 2))
 def test_columns_find_every_point_of_a_rectangle_and_none_far_from_it(side, low, size):
     xyz, high = np.random.default_rng(0).uniform(-50, 50, (300, 3)), np.add(low, size)
-    found = Columns(xyz, side).within(np.array(low), high)
+    found = GridIndex(xyz, side).within(np.array(low), high)
     outside = np.maximum(low - xyz[:, :2], xyz[:, :2] - high).max(axis=1)
     assert set(np.flatnonzero(outside <= 0)) <= set(found) <= set(np.flatnonzero(outside <= side))
     assert len(found) == len(set(found))

@@ -11,7 +11,7 @@ import numpy as np
 
 from pcdet_lite.data.cache import Mapped, cached_folder, load_arrays, map_values, save_arrays
 from pcdet_lite.data.datasets.base import Dataset
-from pcdet_lite.data.loading import run_all
+from pcdet_lite.data.loading import parallel_map
 from pcdet_lite.processing.crop import box_of_points
 from pcdet_lite.processing.model_input import select_features
 from pcdet_lite.processing.recentre import recentre
@@ -19,7 +19,7 @@ from pcdet_lite.structures import Boxes, DataSpec
 
 
 @dataclass(frozen=True)
-class ObjectDatabase(Mapped):
+class GTDatabase(Mapped):
     """Every object that holds a point, under the dataset's own class names. It stays on disk, mapped."""
 
     folder: Path
@@ -28,7 +28,7 @@ class ObjectDatabase(Mapped):
     @classmethod
     def of(
         cls, dataset: Dataset, frames: Sequence[str], spec: DataSpec, cache_dir: str | None, num_workers: int
-    ) -> ObjectDatabase:
+    ) -> GTDatabase:
         key = dataset.cache_key(frames, spec.features, spec.recentre)
         folder = cached_folder(cache_dir, "objects", key, partial(_collect, dataset, frames, spec, num_workers))
         return cls(folder, 3 + len(spec.features))
@@ -54,7 +54,7 @@ class ObjectDatabase(Mapped):
 def _collect(dataset: Dataset, frames: Sequence[str], spec: DataSpec, num_workers: int, folder: Path) -> None:
     parts, sizes = [], [np.zeros(1, np.int64)]
     with (folder / "points.f32").open("wb") as file:
-        for boxes, counts, points in run_all(
+        for boxes, counts, points in parallel_map(
             partial(_cut_out, dataset, spec), frames, num_workers, "Collecting objects"
         ):
             parts.append(boxes)

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from pcdet_lite.data.augment.gt_database import ObjectDatabase
+from pcdet_lite.data.augment.gt_database import GTDatabase
 from pcdet_lite.data.augment.transforms import overlap
 from pcdet_lite.data.classes import ClassSelection
 from pcdet_lite.data.settings import Pasting
@@ -14,12 +14,12 @@ from pcdet_lite.structures import Boxes, DataSpec, Scene
 from pcdet_lite.structures.geometry import in_range, rotate_z, wrap_angle
 
 
-class Paster:
+class GTSampler:
     """Fills each class up to its quota. A class with no object in the database is passed over."""
 
     def __init__(
         self,
-        database: ObjectDatabase,
+        database: GTDatabase,
         selection: ClassSelection,
         quotas: Mapping[str, int],
         spec: DataSpec,

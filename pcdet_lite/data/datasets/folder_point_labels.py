@@ -7,7 +7,7 @@ import numpy as np
 
 from pcdet_lite import io
 from pcdet_lite.data.cache import cached_arrays, fingerprint
-from pcdet_lite.data.loading import run_all
+from pcdet_lite.data.loading import parallel_map
 from pcdet_lite.io.labels.point_labels import NO_LABEL, class_ids, read_point_labels
 from pcdet_lite.io.layout import Layout
 from pcdet_lite.io.points.cloud import plain_name
@@ -66,7 +66,7 @@ class PointLabelSource:
 
     def _find_ids(self) -> dict[str, np.ndarray]:
         frames, found = list(filter(self.has_labels, self.layout.scans)), np.zeros(0, np.int32)
-        for frame, ids in zip(frames, run_all(self._file_ids, frames, 0, "Finding the classes"), strict=True):
+        for frame, ids in zip(frames, parallel_map(self._file_ids, frames, 0, "Finding the classes"), strict=True):
             found = np.union1d(found, np.unique(ids[_is_class(ids)]))
             if len(found) > MAX_CLASSES:
                 raise UserError(

@@ -22,9 +22,9 @@ from pcdet_lite.data.settings import Augmentation, DataSettings
 from pcdet_lite.data.splits import resolve_splits
 from pcdet_lite.data.stats.auto_space import choose_flip
 from pcdet_lite.data.stats.sample import measure_sample
-from pcdet_lite.data.stats.summary import Survey, read_checked
+from pcdet_lite.data.stats.summary import SplitSummary, read_checked
 from pcdet_lite.processing.crop import crop
-from pcdet_lite.processing.model_input import fit
+from pcdet_lite.processing.model_input import to_model_input
 from pcdet_lite.processing.pack import pack
 from pcdet_lite.structures import Batch, Choice, DataSpec, DataStats, InputSpec, Scene, UserError
 from pcdet_lite.structures.geometry import in_range
@@ -34,19 +34,19 @@ log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Examples(ABC):
+class BatchBuilder(ABC):
     """Turns draws into a batch, in a loader worker. The order of the stages is fixed here."""
 
     dataset: Dataset
     frames: np.ndarray  # [F] str; an array, since workers would slowly copy a list of strings
     selection: ClassSelection
     spec: DataSpec
-    wanted: InputSpec
+    input_spec: InputSpec
     augmentation: Augmentation
     transforms: Sequence[Transform]
 
     def __call__(self, draws: Sequence[Draw]) -> Batch:
-        return pack([self.example(draw) for draw in draws], self.spec, self.wanted)
+        return pack([self.example(draw) for draw in draws], self.spec, self.input_spec)
 
     def example(self, draw: Draw) -> Scene:
         rng = np.random.default_rng(draw.seed)
@@ -54,7 +54,7 @@ class Examples(ABC):
         scene = self.augment(scene, draw, rng)
         for transform in self.transforms:
             scene = transform(scene, rng)
-        return fit(self.crop(scene), self.spec, self.wanted, rng)
+        return to_model_input(self.crop(scene), self.spec, self.input_spec, rng)
 
     def augment(self, scene: Scene, draw: Draw, rng: np.random.Generator) -> Scene:
         return augment(scene, self.augmentation, rng, self.spec.ground_height)
@@ -93,7 +93,7 @@ class DataModule(LightningDataModule, ABC):
     def spec(self) -> DataSpec:
         """What a model must know about the data. The first use measures the training split."""
         if self._spec is None:
-            if not self.survey.point_counts.any():
+            if not self.summary.point_counts.any():
                 raise UserError(
                     f"None of the {len(self.splits['train'])} training scans holds a point. Check data.root."
                 )
@@ -111,14 +111,14 @@ class DataModule(LightningDataModule, ABC):
         return resolve_splits(self.dataset, self.settings.splits)
 
     @cached_property
-    def survey(self) -> Survey:
-        survey = self.survey_of("train")
-        if (affected := np.flatnonzero(survey.non_finite_counts)).size:
+    def summary(self) -> SplitSummary:
+        summary = self.summary_of("train")
+        if (affected := np.flatnonzero(summary.non_finite_counts)).size:
             log.warning(
-                f"Leaving out {survey.non_finite_counts.sum():,} points with NaN or infinite values, in "
+                f"Leaving out {summary.non_finite_counts.sum():,} points with NaN or infinite values, in "
                 f"{len(affected)} frames such as {self.splits['train'][affected[0]]}."
             )
-        return survey
+        return summary
 
     @property
     def selection(self) -> ClassSelection:
@@ -142,18 +142,18 @@ class DataModule(LightningDataModule, ABC):
             raise UserError(f"The {split} split has no frames. Check data.root, or list some in data.splits.{split}.")
         return self.splits[split]
 
-    def survey_of(self, split: str) -> Survey:
-        return Survey.of(self.dataset, self.frames(split), self.settings.cache_dir, self.num_workers)
+    def summary_of(self, split: str) -> SplitSummary:
+        return SplitSummary.of(self.dataset, self.frames(split), self.settings.cache_dir, self.num_workers)
 
-    def train_dataloader(self, wanted: InputSpec | None = None) -> Loader:
+    def train_dataloader(self, input_spec: InputSpec | None = None) -> Loader:
         """Batches for the trainer's model or, outside a trainer, for `wanted`."""
         trainer = self.trainer
-        if wanted is None:
-            wanted = InputSpec() if trainer is None else trainer.lightning_module.input_spec  # type: ignore[assignment]
-        assert isinstance(wanted, InputSpec)
-        batches = RankBatches(self.sampler(wanted), self.settings.batch_size, *self._rank(), self._progress)
+        if input_spec is None:
+            input_spec = InputSpec() if trainer is None else trainer.lightning_module.input_spec  # type: ignore[assignment]
+        assert isinstance(input_spec, InputSpec)
+        batches = RankBatches(self.sampler(input_spec), self.settings.batch_size, *self._rank(), self._progress)
         on_gpu = trainer is not None and trainer.strategy.root_device.type == "cuda"
-        return Loader(self.examples(wanted), batches, self.num_workers, pin_memory=on_gpu)
+        return Loader(self.examples(input_spec), batches, self.num_workers, pin_memory=on_gpu)
 
     def val_dataloader(self) -> Loader:
         return self.scene_loader("val")
@@ -175,26 +175,26 @@ class DataModule(LightningDataModule, ABC):
         return batch.to(device, non_blocking=device.type == "cuda") if isinstance(batch, Batch) else batch
 
     @abstractmethod
-    def sampler(self, wanted: InputSpec) -> Sampler: ...
+    def sampler(self, input_spec: InputSpec) -> Sampler: ...
 
     @abstractmethod
-    def examples(self, wanted: InputSpec) -> Examples: ...
+    def examples(self, input_spec: InputSpec) -> BatchBuilder: ...
 
     @abstractmethod
     def _derive_spec(self) -> DataSpec: ...
 
     def _flips(self) -> dict[str, Choice]:
-        wanted = {
+        flips = {
             axis: key for axis, key in enumerate(("flip_x", "flip_y")) if getattr(self.settings.augment, key) == "auto"
         }
-        return {key: self._choose_flip(axis) for axis, key in wanted.items()}
+        return {key: self._choose_flip(axis) for axis, key in flips.items()}
 
     def _choose_flip(self, axis: int) -> Choice:
         return choose_flip(self.spec.view, axis)
 
     def _points_per_frame(self) -> float:
         """The median count in range. A split with none there stops the run."""
-        survey, points = self.survey, self.survey.points(self.spec.recentre)
+        summary, points = self.summary, self.summary.points(self.spec.recentre)
         inside = in_range(points, self.spec.point_range)
         if not inside.any():
             extent = np.concatenate([points.min(axis=0), points.max(axis=0)]).round(1).tolist()
@@ -202,13 +202,13 @@ class DataModule(LightningDataModule, ABC):
                 f"No training point lies in data.point_range {list(self.spec.point_range)}: the data spans {extent}.\n"
                 "Set data.point_range to cover it, or to auto."
             )
-        sampled = np.bincount(survey.sample_frames, minlength=len(survey.point_counts))
-        kept = np.bincount(survey.sample_frames[inside], minlength=len(sampled))
-        return float(np.median((survey.point_counts * kept / sampled.clip(min=1))[kept > 0]))
+        sampled = np.bincount(summary.sample_frames, minlength=len(summary.point_counts))
+        kept = np.bincount(summary.sample_frames[inside], minlength=len(sampled))
+        return float(np.median((summary.point_counts * kept / sampled.clip(min=1))[kept > 0]))
 
     def _measure(self, measurement: Measurement) -> dict[str, np.ndarray]:
-        inside = in_range(self.survey.points(self.spec.recentre), self.spec.point_range)
-        frames = [self.frames("train")[frame] for frame in np.unique(self.survey.sample_frames[inside])]
+        inside = in_range(self.summary.points(self.spec.recentre), self.spec.point_range)
+        frames = [self.frames("train")[frame] for frame in np.unique(self.summary.sample_frames[inside])]
         return measure_sample(self.dataset, frames, self.spec, self.settings.cache_dir, measurement)
 
     def _with_labels(self, labelled: np.ndarray) -> np.ndarray:

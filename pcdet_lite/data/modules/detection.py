@@ -7,17 +7,17 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from pcdet_lite.data.augment.gt_database import ObjectDatabase
-from pcdet_lite.data.augment.gt_sampler import Paster
+from pcdet_lite.data.augment.gt_database import GTDatabase
+from pcdet_lite.data.augment.gt_sampler import GTSampler
 from pcdet_lite.data.classes import ClassSelection
-from pcdet_lite.data.modules.base import DataModule, Examples
-from pcdet_lite.data.modules.examples import ChipExamples, FrameExamples
+from pcdet_lite.data.modules.base import BatchBuilder, DataModule
+from pcdet_lite.data.modules.examples import ChipBatchBuilder, FrameBatchBuilder
 from pcdet_lite.data.sampling.chip_sampler import ChipSampler, FrameLayout
 from pcdet_lite.data.sampling.chips import Chips, chip_side, choose_chips, frame_layouts
 from pcdet_lite.data.sampling.frames import BalancedSampler, Sampler, UniformSampler
 from pcdet_lite.data.sampling.windows import WindowIndex
 from pcdet_lite.data.stats.auto import derive_spec
-from pcdet_lite.data.stats.box_filters import Census
+from pcdet_lite.data.stats.box_filters import BoxFilters
 from pcdet_lite.data.stats.conventions import ConventionEvidence
 from pcdet_lite.data.stats.sample import measure_clouds
 from pcdet_lite.structures import Choice, DataSpec, DataStats, InputSpec
@@ -32,10 +32,10 @@ class DetectionDataModule(DataModule):
     """Frames with boxes. Frames without a label file are left out of training: they are not background."""
 
     @cached_property
-    def census(self) -> Census:
-        census = Census(self.survey, self.selection, self.spec)
-        census.explain()
-        return census
+    def box_filters(self) -> BoxFilters:
+        box_filters = BoxFilters(self.summary, self.selection, self.spec)
+        box_filters.explain()
+        return box_filters
 
     @cached_property
     def labelled_frames(self) -> np.ndarray:
@@ -52,7 +52,7 @@ class DetectionDataModule(DataModule):
 
     @cached_property
     def layouts(self) -> list[FrameLayout]:
-        return frame_layouts(self.census, self._labelled)
+        return frame_layouts(self.box_filters, self._labelled)
 
     @cached_property
     def mined(self) -> list[tuple[int, float, float]]:
@@ -61,16 +61,16 @@ class DetectionDataModule(DataModule):
 
     @cached_property
     def convention_evidence(self) -> ConventionEvidence | None:
-        frames = np.array(self.frames("train"))[np.unique(self.survey.box_frames)].tolist()
+        frames = np.array(self.frames("train"))[np.unique(self.summary.box_frames)].tolist()
         return ConventionEvidence.of(self.dataset, frames, self.settings.cache_dir, self.num_workers)
 
     @cached_property
     def stats(self) -> DataStats:
         points_per_frame = self._points_per_frame()
-        census = self.census
-        counts = dict(zip(self.spec.classes, census.frame_counts.sum(axis=0).tolist(), strict=True))
+        box_filters = self.box_filters
+        counts = dict(zip(self.spec.classes, box_filters.frame_counts.sum(axis=0).tolist(), strict=True))
         frames, total = len(self._labelled), sum(counts.values())
-        stats = DataStats(frames, points_per_frame, counts, census.box_sizes(), total / frames, self._measure)
+        stats = DataStats(frames, points_per_frame, counts, box_filters.box_sizes(), total / frames, self._measure)
         if self.chips is not None:
             clouds = [xyz for xyz in self.chips.sample(self.layouts) if len(xyz)] or [np.zeros((1, 3), np.float32)]
             measure = partial(measure_clouds, clouds, self.spec)
@@ -86,7 +86,7 @@ class DetectionDataModule(DataModule):
             self.choices["paste.quota"] = Choice(quotas, reason)
         return stats
 
-    def sampler(self, wanted: InputSpec) -> Sampler:
+    def sampler(self, input_spec: InputSpec) -> Sampler:
         if self.chips is not None:
             settings = self.settings
             negatives = None if settings.negative_chips == "auto" else settings.negative_chips
@@ -96,45 +96,45 @@ class DetectionDataModule(DataModule):
             )
         if self.settings.sampler == "uniform":
             return UniformSampler(self.stats.frames, self.settings.epoch_size or self.stats.frames, self.seed)
-        holds = self.census.frame_counts[self._labelled] > 0
+        holds = self.box_filters.frame_counts[self._labelled] > 0
         return BalancedSampler(holds, self.settings.epoch_size or int(holds.sum()), self.seed)
 
-    def examples(self, wanted: InputSpec) -> Examples:
+    def examples(self, input_spec: InputSpec) -> BatchBuilder:
         frames = self.labelled_frames
-        shared = (self.dataset, frames, self.selection, self.spec, wanted, self.augmentation, self.transforms)
+        shared = (self.dataset, frames, self.selection, self.spec, input_spec, self.augmentation, self.transforms)
         if self.chips is None:
-            return FrameExamples(*shared, self._paster)
-        return ChipExamples(*shared, self._paster, self.chips)
+            return FrameBatchBuilder(*shared, self._paster)
+        return ChipBatchBuilder(*shared, self._paster, self.chips)
 
     @cached_property
     def _labelled(self) -> np.ndarray:
-        return self._with_labels(self.survey.has_boxes)
+        return self._with_labels(self.summary.has_boxes)
 
     @cached_property
-    def _paster(self) -> Paster | None:
+    def _paster(self) -> GTSampler | None:
         classes, quota = list(self.stats.class_counts), self.settings.paste.quota
         if quota == "auto":
             quotas = self.choices["paste.quota"].value
         else:
             quotas = quota if isinstance(quota, dict) else dict.fromkeys(classes, quota)
-        if unknown := set(quotas) - {*classes, *self.survey.box_names.tolist()}:
+        if unknown := set(quotas) - {*classes, *self.summary.box_names.tolist()}:
             log.warning(f"data.paste.quota names {', '.join(sorted(unknown))}, which no training label holds.")
         if not any(quotas.get(name) for name in classes):
             return None
         frames, cache_dir = self.frames("train"), self.settings.cache_dir
-        database = ObjectDatabase.of(self.dataset, frames, self.spec, cache_dir, self.num_workers)
-        return Paster(database, self.selection, quotas, self.spec, self.settings.paste)
+        database = GTDatabase.of(self.dataset, frames, self.spec, cache_dir, self.num_workers)
+        return GTSampler(database, self.selection, quotas, self.spec, self.settings.paste)
 
     def _derive_spec(self) -> DataSpec:
-        survey, settings = self.survey, self.settings
-        names = survey.box_names.tolist()
-        counts = dict(zip(names, np.bincount(survey.box_name_index, minlength=len(names)).tolist(), strict=True))
+        summary, settings = self.summary, self.settings
+        names = summary.box_names.tolist()
+        counts = dict(zip(names, np.bincount(summary.box_name_index, minlength=len(names)).tolist(), strict=True))
         if settings.classes == "auto":
-            wanted = np.array([name not in settings.ignore for name in names], bool)
+            input_spec = np.array([name not in settings.ignore for name in names], bool)
         else:
-            wanted = ClassSelection(settings.classes, settings.class_map or {}, ()).labels(names) >= 0
-        spec, choices = derive_spec(settings, survey, counts, wanted[survey.box_name_index])
+            input_spec = ClassSelection(settings.classes, settings.class_map or {}, ()).labels(names) >= 0
+        spec, choices = derive_spec(settings, summary, counts, input_spec[summary.box_name_index])
         selection = ClassSelection(spec.classes, settings.class_map or {}, settings.ignore)
-        spec, chip_choices = choose_chips(settings, Census(survey, selection, spec))
+        spec, chip_choices = choose_chips(settings, BoxFilters(summary, selection, spec))
         self.choices |= choices | chip_choices
         return spec

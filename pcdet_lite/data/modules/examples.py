@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from pcdet_lite.data.augment.gt_sampler import Paster
+from pcdet_lite.data.augment.gt_sampler import GTSampler
 from pcdet_lite.data.augment.transforms import augment
-from pcdet_lite.data.modules.base import Examples
+from pcdet_lite.data.modules.base import BatchBuilder
 from pcdet_lite.data.sampling.chips import Chips
 from pcdet_lite.data.sampling.frames import Draw
 from pcdet_lite.data.settings import Augmentation
@@ -16,15 +16,15 @@ from pcdet_lite.processing.crop import crop, ignore_unless
 from pcdet_lite.processing.model_input import select_features
 from pcdet_lite.processing.recentre import recentre
 from pcdet_lite.structures import Boxes, Scene
-from pcdet_lite.structures.geometry import box_hulls, in_range
+from pcdet_lite.structures.geometry import box_aabbs, in_range
 
 CHIP_SPARE = 1.5  # a chip is read this much wider, so that it is still full when turned and scaled
 CHIP_TRIES = 3
 
 
 @dataclass(frozen=True)
-class FrameExamples(Examples):
-    paster: Paster | None
+class FrameBatchBuilder(BatchBuilder):
+    paster: GTSampler | None
 
     def compose(self, draw: Draw, rng: np.random.Generator) -> Scene:
         frame = str(self.frames[draw.frame])
@@ -41,7 +41,7 @@ class FrameExamples(Examples):
 
 
 @dataclass(frozen=True)
-class ChipExamples(FrameExamples):
+class ChipBatchBuilder(FrameBatchBuilder):
     """A draw's window is the chip's x and y, then the x and y of each object that it was placed for."""
 
     chips: Chips
@@ -71,5 +71,5 @@ class ChipExamples(FrameExamples):
         return ignore_unless(scene, self._whole(scene.boxes)) if scene.boxes else scene
 
     def _whole(self, boxes: Boxes) -> np.ndarray:
-        hulls = box_hulls(boxes.geometry)
-        return in_range(hulls[:, :2], self.spec.view) & in_range(hulls[:, 2:], self.spec.view)
+        aabbs = box_aabbs(boxes.geometry)
+        return in_range(aabbs[:, :2], self.spec.view) & in_range(aabbs[:, 2:], self.spec.view)

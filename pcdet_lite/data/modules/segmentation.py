@@ -7,9 +7,9 @@ from functools import cached_property
 import numpy as np
 
 from pcdet_lite.data.classes import counted
-from pcdet_lite.data.modules.base import DataModule, Examples
+from pcdet_lite.data.modules.base import BatchBuilder, DataModule
 from pcdet_lite.data.sampling.frames import Draw, Sampler
-from pcdet_lite.data.sampling.spheres import Anchors, SphereSampler, read_labelled
+from pcdet_lite.data.sampling.spheres import SphereCenters, SphereSampler, read_labelled
 from pcdet_lite.data.stats.auto import derive_spec
 from pcdet_lite.processing.model_input import select_features
 from pcdet_lite.processing.spheres import cut_sphere
@@ -18,7 +18,7 @@ from pcdet_lite.structures import Choice, DataSpec, DataStats, InputSpec, Scene,
 log = logging.getLogger(__name__)
 
 
-class SphereExamples(Examples):
+class SphereBatchBuilder(BatchBuilder):
     def compose(self, draw: Draw, rng: np.random.Generator) -> Scene:
         assert draw.window is not None
         scene = read_labelled(self.dataset, self.selection, self.spec, str(self.frames[draw.frame]))
@@ -36,7 +36,7 @@ class SegmentationDataModule(DataModule):
     @cached_property
     def stats(self) -> DataStats:
         classes, labels = self.spec.classes, self.selection.labels(self.dataset.point_classes)
-        totals = self.survey.label_counts.sum(axis=0)
+        totals = self.summary.label_counts.sum(axis=0)
         counts = {name: int(totals[labels == label].sum()) for label, name in enumerate(classes)}
         if not any(counts.values()):
             held = ", ".join(name for name, total in zip(self.dataset.point_classes, totals, strict=True) if total)
@@ -44,55 +44,57 @@ class SegmentationDataModule(DataModule):
                 f"No point to learn: data.classes is [{', '.join(classes)}], but the labels hold only {held}.\n"
                 "Set data.classes to some of those, or rename them with data.class_map."
             )
-        left_out = int(self.survey.point_counts.sum()) - sum(counts.values())
+        left_out = int(self.summary.point_counts.sum()) - sum(counts.values())
         log.info(f"Points to learn: {counted(counts)}." + f" Unlabelled or ignored: {left_out:,}." * (left_out > 0))
         if absent := [name for name, count in counts.items() if not count]:
             log.warning(f"No training point is labelled {', '.join(absent)}. Sampling passes over it.")
         return DataStats(len(self._labelled), self._points_per_frame(), counts, {}, measure=self._measure)
 
-    def sampler(self, wanted: InputSpec) -> Sampler:
-        if wanted.sphere_radius is None:
+    def sampler(self, input_spec: InputSpec) -> Sampler:
+        if input_spec.sphere_radius is None:
             raise ValueError("Segmentation trains on spheres, so the InputSpec must state a sphere_radius.")
-        settings, radius = self.settings, wanted.sphere_radius * self.spec.length_scale
+        settings, radius = self.settings, input_spec.sphere_radius * self.spec.length_scale
         frames = self._labelled
-        anchors = Anchors.of(
+        sphere_centers = SphereCenters.of(
             self.dataset, frames, self.selection, self.spec, radius, settings.cache_dir, self.num_workers
         )
-        if not len(anchors.frames):
+        if not len(sphere_centers.frames):
             raise UserError(
                 f"No labelled point of data.classes lies in data.point_range {list(self.spec.point_range)}.\n"
                 "Widen it, or set it to auto."
             )
         return SphereSampler(
-            anchors, radius, settings.sampler == "balanced", settings.epoch_size or len(frames), self.seed
+            sphere_centers, radius, settings.sampler == "balanced", settings.epoch_size or len(frames), self.seed
         )
 
-    def examples(self, wanted: InputSpec) -> Examples:
+    def examples(self, input_spec: InputSpec) -> BatchBuilder:
         frames, augmentation = np.array(self._labelled), self.augmentation
-        return SphereExamples(self.dataset, frames, self.selection, self.spec, wanted, augmentation, self.transforms)
+        return SphereBatchBuilder(
+            self.dataset, frames, self.selection, self.spec, input_spec, augmentation, self.transforms
+        )
 
     @cached_property
     def _labelled(self) -> list[str]:
-        return [self.frames("train")[frame] for frame in self._with_labels(self.survey.has_point_labels)]
+        return [self.frames("train")[frame] for frame in self._with_labels(self.summary.has_point_labels)]
 
     def _choose_flip(self, axis: int) -> Choice:
         return Choice(0.5, "a sphere is mirrored about its own centre")
 
     def _derive_spec(self) -> DataSpec:
-        survey, names = self.survey, self.dataset.point_classes
-        if not survey.label_counts.any():
+        summary, names = self.summary, self.dataset.point_classes
+        if not summary.label_counts.any():
             advice = (
                 "Check data.root and data.splits.train. With data=folder, data.label_column names a column of labels."
             )
-            if survey.has_boxes.any():
+            if summary.has_boxes.any():
                 advice = "They have boxes, so choose a detector, such as model=kpconv_det_small."
             raise UserError(
-                f"This model labels points, but the {len(survey.point_counts)} training frames have no point labels.\n"
+                f"This model labels points, but the {len(summary.point_counts)} training frames have no point labels.\n"
                 + advice
             )
-        counts = dict(zip(names, survey.label_counts.sum(axis=0).tolist(), strict=True))
-        no_boxes = np.zeros(len(survey.box_frames), bool)
-        spec, choices = derive_spec(self.settings, survey, counts, no_boxes, range_percentile=0)
+        counts = dict(zip(names, summary.label_counts.sum(axis=0).tolist(), strict=True))
+        no_boxes = np.zeros(len(summary.box_frames), bool)
+        spec, choices = derive_spec(self.settings, summary, counts, no_boxes, range_percentile=0)
         self.choices |= choices
         ids = dict(zip(names, self.dataset.point_class_ids or range(len(names)), strict=True))
         class_ids = tuple(self._id_of(name, ids) for name in spec.classes)

@@ -31,7 +31,7 @@ class Chip:
 class FrameLayout:
     """What the sampler knows of one frame, after recentring."""
 
-    hulls: np.ndarray  # [M, 4] x and y min, x and y max of the objects to learn
+    aabbs: np.ndarray  # [M, 4] x and y min, x and y max of the objects to learn
     labels: np.ndarray  # [M]
     occupied: np.ndarray  # [S, 2] some of its points
 
@@ -73,8 +73,8 @@ class ChipSampler:
         chips = []
         for frame, layout in enumerate(self.layouts):
             rng = np.random.default_rng([self.seed, epoch, frame, 1])
-            positives = cover(layout.hulls, self.side, rng)
-            middles = (layout.hulls[:, :2] + layout.hulls[:, 2:]) / 2
+            positives = cover_with_chips(layout.aabbs, self.side, rng)
+            middles = (layout.aabbs[:, :2] + layout.aabbs[:, 2:]) / 2
             for centre, held in positives:
                 labels, places = layout.labels[held].tolist(), middles[held].ravel().tolist()
                 chips.append(Chip(frame, centre, frozenset(labels), tuple(places)))
@@ -92,30 +92,32 @@ class ChipSampler:
         mined = rng.permutation(mined)[:count]
         mined = mined + self.side * rng.uniform(-MINED_JITTER, MINED_JITTER, mined.shape)
         tried = rng.permutation(layout.occupied)[: PLACES_TRIED * (count - len(mined))]
-        hulls = layout.hulls[np.argsort(layout.hulls[:, 0])]
-        widest = np.max(hulls[:, 2] - hulls[:, 0], initial=0)
+        aabbs = layout.aabbs[np.argsort(layout.aabbs[:, 0])]
+        widest = np.max(aabbs[:, 2] - aabbs[:, 0], initial=0)
 
         def is_free(place: np.ndarray) -> bool:
             low, high = place - self.side / 2, place + self.side / 2
-            near = hulls[slice(*hulls[:, 0].searchsorted([low[0] - widest, high[0]]))]
+            near = aabbs[slice(*aabbs[:, 0].searchsorted([low[0] - widest, high[0]]))]
             return not ((near[:, 2:] > low) & (near[:, :2] < high)).all(axis=1).any()
 
         return np.array([*mined, *itertools.islice(filter(is_free, tried), count - len(mined))]).reshape(-1, 2)
 
 
-def cover(hulls: np.ndarray, side: float, rng: np.random.Generator) -> list[tuple[tuple[float, float], list[int]]]:
+def cover_with_chips(
+    aabbs: np.ndarray, side: float, rng: np.random.Generator
+) -> list[tuple[tuple[float, float], list[int]]]:
     """Chips' centres, and the `[M, 4]` hulls that each holds wholly. Every hull that fits a chip is in one.
 
     The candidates lie on a lattice with a random offset. The one that holds the most uncovered hulls is taken next.
     """
     stride, offset = side / STRIDES, rng.uniform(0, side, 2)
-    first = np.ceil((hulls[:, 2:] - side / 2 - offset) / stride).astype(int)
-    last = np.floor((hulls[:, :2] + side / 2 - offset) / stride).astype(int)
+    first = np.ceil((aabbs[:, 2:] - side / 2 - offset) / stride).astype(int)
+    last = np.floor((aabbs[:, :2] + side / 2 - offset) / stride).astype(int)
     candidates: dict[tuple[float, float], set[int]] = defaultdict(set)
-    for index in np.flatnonzero((hulls[:, 2:] - hulls[:, :2] <= side).all(axis=1)).tolist():
+    for index in np.flatnonzero((aabbs[:, 2:] - aabbs[:, :2] <= side).all(axis=1)).tolist():
         xs, ys = ((offset[axis] + stride * np.arange(first[index, axis], last[index, axis] + 1)) for axis in (0, 1))
         # A hull nearly as large as a chip may fit none on the lattice.
-        for centre in list(itertools.product(xs.tolist(), ys.tolist())) or [_middle(hulls[index])]:
+        for centre in list(itertools.product(xs.tolist(), ys.tolist())) or [_middle(aabbs[index])]:
             candidates[centre].add(index)
 
     ties = rng.random(len(candidates)).tolist()
@@ -133,8 +135,8 @@ def cover(hulls: np.ndarray, side: float, rng: np.random.Generator) -> list[tupl
     return chosen
 
 
-def _middle(hull: np.ndarray) -> tuple[float, float]:
-    return float(hull[0::2].mean()), float(hull[1::2].mean())
+def _middle(aabb: np.ndarray) -> tuple[float, float]:
+    return float(aabb[0::2].mean()), float(aabb[1::2].mean())
 
 
 def _pools_by_class(chips: list[Chip]) -> tuple[list[list[int]], np.ndarray]:

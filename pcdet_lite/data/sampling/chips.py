@@ -6,15 +6,16 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from pcdet_lite.data.sampling.chip_sampler import FrameLayout, cover
+from pcdet_lite.data.sampling.chip_sampler import FrameLayout, cover_with_chips
 from pcdet_lite.data.sampling.windows import WindowIndex
 from pcdet_lite.data.settings import DataSettings
 from pcdet_lite.data.stats.auto_space import rounded
-from pcdet_lite.data.stats.box_filters import Census
+from pcdet_lite.data.stats.box_filters import BoxFilters
 from pcdet_lite.processing.recentre import GROUND_PERCENTILE
-from pcdet_lite.processing.tiles import around
+from pcdet_lite.processing.tiles import localize
 from pcdet_lite.structures import Choice, DataSpec, Scene, UserError
-from pcdet_lite.structures.geometry import box_hulls, in_range
+from pcdet_lite.structures.geometry import box_aabbs, in_range
+from pcdet_lite.structures.integers import ceil_div
 
 log = logging.getLogger(__name__)
 
@@ -24,26 +25,26 @@ HEADROOM = 2.0  # object heights that a chip keeps below and above its objects
 SAMPLE_CHIPS = 32
 
 
-def choose_chips(settings: DataSettings, census: Census) -> tuple[DataSpec, dict[str, Choice]]:
+def choose_chips(settings: DataSettings, box_filters: BoxFilters) -> tuple[DataSpec, dict[str, Choice]]:
     """The census's spec with the objects' size and, if chips are on, their range."""
-    spec, survey, choices = census.spec, census.survey, {}
-    if not census.learned.any():
+    spec, summary, choices = box_filters.spec, box_filters.summary, {}
+    if not box_filters.learned.any():
         return spec, {}  # the census will say why
-    diagonals = np.hypot(*survey.box_geometry[census.learned, 3:5].T)
+    diagonals = np.hypot(*summary.box_geometry[box_filters.learned, 3:5].T)
     spec = replace(spec, object_diagonal=float(np.percentile(diagonals, 99)))
     if (on := settings.chips) == "auto":
-        choices["chips"] = _needed(census)
+        choices["chips"] = _needed(box_filters)
         on = choices["chips"].value
     if not on:
         return spec, choices
     if (side := settings.chip_size) == "auto":
-        usual = np.median(survey.box_geometry[census.learned, 3:5].max(axis=1))
+        usual = np.median(summary.box_geometry[box_filters.learned, 3:5].max(axis=1))
         sides = (OBJECTS_ACROSS * usual, DIAGONALS_ACROSS * spec.object_diagonal, SMALLEST_CHIP * spec.length_scale)
         side = float(f"{max(sides):.2g}")
         choices["chip_size"] = Choice(
             side, f"{OBJECTS_ACROSS} usual objects across, or {DIAGONALS_ACROSS} of the largest"
         )
-    bottom, top = _local_heights(census, side) if spec.recentre else spec.point_range[2::3]
+    bottom, top = _local_heights(box_filters, side) if spec.recentre else spec.point_range[2::3]
     return replace(spec, chip_range=(-side / 2, -side / 2, bottom, side / 2, side / 2, top)), choices
 
 
@@ -65,71 +66,73 @@ class Chips:
     def read(self, frame: int, centre: tuple[float, ...], spare: float = 1.0) -> Scene:
         """A chip in its own frame. With `spare`, that many times as wide, to be cropped after augmenting."""
         place = np.array(centre)
-        return around(self.index.read(frame, place, spare * self.side / 2), place, self.spec)
+        return localize(self.index.read(frame, place, spare * self.side / 2), place, self.spec)
 
     def sample(self, layouts: list[FrameLayout]) -> list[np.ndarray]:
         """[N, 3] the points of some positive chips, always the same ones."""
         rng = np.random.default_rng(0)
-        filled = rng.permutation([frame for frame, layout in enumerate(layouts) if len(layout.hulls)])[:SAMPLE_CHIPS]
-        chips = [(frame, centre) for frame in filled for centre, _ in cover(layouts[frame].hulls, self.side, rng)]
+        filled = rng.permutation([frame for frame, layout in enumerate(layouts) if len(layout.aabbs)])[:SAMPLE_CHIPS]
+        chips = [
+            (frame, centre) for frame in filled for centre, _ in cover_with_chips(layouts[frame].aabbs, self.side, rng)
+        ]
         clouds = (self.read(*chips[at]).xyz for at in rng.permutation(len(chips))[:SAMPLE_CHIPS])
         return [xyz[in_range(xyz, self.spec.view)] for xyz in clouds]
 
 
-def frame_layouts(census: Census, frames: np.ndarray) -> list[FrameLayout]:
+def frame_layouts(box_filters: BoxFilters, frames: np.ndarray) -> list[FrameLayout]:
     """For each of these frames of the survey. Objects that no chip can hold are reported."""
-    survey, spec = census.survey, census.spec
-    geometry = np.column_stack([survey.box_centres(spec.recentre), survey.box_geometry[:, 3:]])[census.learned]
-    hulls, labels = box_hulls(geometry), census.labels[census.learned]
-    _report_oversized(hulls, chip_side(spec))
-    points = survey.points(spec.recentre)
+    summary, spec = box_filters.summary, box_filters.spec
+    geometry = np.column_stack([summary.box_centres(spec.recentre), summary.box_geometry[:, 3:]])[box_filters.learned]
+    aabbs, labels = box_aabbs(geometry), box_filters.labels[box_filters.learned]
+    _report_oversized(aabbs, chip_side(spec))
+    points = summary.points(spec.recentre)
     inside = in_range(points, spec.point_range)
     points, point_frames, box_frames = (
         points[inside, :2],
-        survey.sample_frames[inside],
-        survey.box_frames[census.learned],
+        summary.sample_frames[inside],
+        summary.box_frames[box_filters.learned],
     )
     layouts = []
     for frame in frames:
         boxes, sampled = (slice(*owners.searchsorted([frame, frame + 1])) for owners in (box_frames, point_frames))
-        layouts.append(FrameLayout(hulls[boxes], labels[boxes], points[sampled]))
+        layouts.append(FrameLayout(aabbs[boxes], labels[boxes], points[sampled]))
     return layouts
 
 
-def _report_oversized(hulls: np.ndarray, side: float) -> None:
-    widths = (hulls[:, 2:] - hulls[:, :2]).max(axis=1)
+def _report_oversized(aabbs: np.ndarray, side: float) -> None:
+    widths = (aabbs[:, 2:] - aabbs[:, :2]).max(axis=1)
     if count := int((widths > side).sum()):
         message = (
-            f"{count:,} of the {len(hulls):,} objects are wider than a chip of {side:g}, so they cannot be learned. "
+            f"{count:,} of the {len(aabbs):,} objects are wider than a chip of {side:g}, so they cannot be learned. "
             f"Set data.chip_size={math.ceil(1.5 * widths.max())}."
         )
-        if count == len(hulls):
+        if count == len(aabbs):
             raise UserError(message)
         log.warning(message)
 
 
-def _needed(census: Census) -> Choice:
-    spec, survey = census.spec, census.survey
+def _needed(box_filters: BoxFilters) -> Choice:
+    spec, summary = box_filters.spec, box_filters.summary
     width = max(np.subtract(spec.point_range[3:5], spec.point_range[:2]))
-    points = np.median(survey.point_counts) * in_range(survey.points(spec.recentre), spec.point_range).mean()
+    points = np.median(summary.point_counts) * in_range(summary.points(spec.recentre), spec.point_range).mean()
     if width > WIDEST_FRAME * spec.length_scale:
         return Choice(
             True, f"scenes are {width:,.0f} across, and a model holds {WIDEST_FRAME * spec.length_scale:,.0f}"
         )
-    if points > FULLEST_FRAME and width > 2 * OBJECTS_ACROSS * np.median(survey.box_geometry[census.learned, 3]):
+    if points > FULLEST_FRAME and width > 2 * OBJECTS_ACROSS * np.median(summary.box_geometry[box_filters.learned, 3]):
         return Choice(True, f"scenes have {points:,.0f} points, and a model holds {FULLEST_FRAME:,}")
     return Choice(False, "a model can hold a whole scene")
 
 
-def _local_heights(census: Census, side: float) -> tuple[float, float]:
+def _local_heights(box_filters: BoxFilters, side: float) -> tuple[float, float]:
     """The z range of a chip, from its own ground. On a hillside that is far less than the scene's."""
-    survey = census.survey
-    points, learned = survey.points(True), np.flatnonzero(census.learned)
-    boxes = learned[:: -(-len(learned) // (8 * SAMPLE_CHIPS))]
-    centres, heights = survey.box_centres(True)[boxes], survey.box_geometry[boxes, 5]
+    summary = box_filters.summary
+    points, learned = summary.points(True), np.flatnonzero(box_filters.learned)
+    boxes = learned[:: ceil_div(len(learned), 8 * SAMPLE_CHIPS)]
+    centres, heights = summary.box_centres(True)[boxes], summary.box_geometry[boxes, 5]
     above = []
-    for centre, frame in zip(centres, survey.box_frames[boxes], strict=True):
-        own = points[slice(*survey.sample_frames.searchsorted([frame, frame + 1]))]
+    for centre, frame in zip(centres, summary.box_frames[boxes], strict=True):
+        own = points[slice(*summary.sample_frames.searchsorted([frame, frame + 1]))]
         distances = np.abs(own[:, :2] - centre[:2]).max(axis=1)
         above.append(centre[2] - np.percentile(own[distances <= max(side / 2, distances.min()), 2], GROUND_PERCENTILE))
     low, high = np.percentile(above, [1, 99]) + HEADROOM * np.percentile(heights, 99) * np.array([-1, 1])

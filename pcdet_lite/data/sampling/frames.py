@@ -6,6 +6,8 @@ from typing import Protocol
 
 import numpy as np
 
+from pcdet_lite.structures.integers import ceil_div
+
 
 @dataclass(frozen=True)
 class Draw:
@@ -86,7 +88,7 @@ class RankBatches:
     progress: Callable[[], tuple[int, int]]  # the epoch, and how many of its batches are done
 
     def __len__(self) -> int:
-        return -(-self.sampler.epoch_size // (self.world_size * self.batch_size))
+        return ceil_div(self.sampler.epoch_size, self.world_size * self.batch_size)
 
     def __iter__(self) -> Iterator[list[Draw]]:
         epoch, done = self.progress()
@@ -96,7 +98,7 @@ class RankBatches:
 
 def rank_share(items: list, rank: int, world_size: int) -> list:
     """Every `world_size`-th item, wrapping around so that all ranks get as many."""
-    padded = -(-len(items) // world_size) * world_size
+    padded = ceil_div(len(items), world_size) * world_size
     return [items[index % len(items)] for index in range(rank, padded, world_size)]
 
 

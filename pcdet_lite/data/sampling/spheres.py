@@ -11,20 +11,21 @@ import numpy as np
 from pcdet_lite.data.cache import cached_arrays
 from pcdet_lite.data.classes import ClassSelection
 from pcdet_lite.data.datasets.base import Dataset
-from pcdet_lite.data.loading import run_all
+from pcdet_lite.data.loading import parallel_map
 from pcdet_lite.data.sampling.frames import Draw, draw_seeds, take_turns
 from pcdet_lite.processing.recentre import recentre
 from pcdet_lite.processing.subsample import grid_cells
 from pcdet_lite.structures import UNLABELLED, DataSpec, Scene
 from pcdet_lite.structures.geometry import in_range
+from pcdet_lite.structures.integers import ceil_div
 
 SPACING, JITTER, LARGEST_JITTER = 0.5, 0.1, 0.5  # in sphere radii
-MOST_ANCHORS = 3_000_000  # of each kind, over the whole split
+MOST_CENTERS = 3_000_000  # of each kind, over the whole split
 ANY_CLASS = -1
 
 
 @dataclass(frozen=True)
-class Anchors:
+class SphereCenters:
     """Labelled points, spread evenly: one in each cell of a coarse grid, and one more for each class in that cell."""
 
     frames: np.ndarray  # [A] int32
@@ -41,10 +42,10 @@ class Anchors:
         radius: float,
         cache_dir: str | None,
         num_workers: int,
-    ) -> Anchors:
+    ) -> SphereCenters:
         def build() -> dict[str, np.ndarray]:
-            find = partial(_find, dataset, selection, spec, SPACING * radius, -(-MOST_ANCHORS // len(frames)))
-            xyz, labels = zip(*run_all(find, frames, num_workers, "Placing spheres"), strict=True)
+            find = partial(_find, dataset, selection, spec, SPACING * radius, ceil_div(MOST_CENTERS, len(frames)))
+            xyz, labels = zip(*parallel_map(find, frames, num_workers, "Placing spheres"), strict=True)
             owners = np.repeat(np.arange(len(frames), dtype=np.int32), [len(part) for part in xyz])
             return {"frames": owners, "xyz": np.concatenate(xyz), "labels": np.concatenate(labels)}
 
@@ -56,7 +57,7 @@ class Anchors:
 class SphereSampler:
     """Visits every anchor before it repeats one. With `balanced`, each class that has anchors gets an equal share."""
 
-    anchors: Anchors
+    sphere_centers: SphereCenters
     radius: float
     balanced: bool
     epoch_size: int
@@ -64,12 +65,12 @@ class SphereSampler:
 
     def draws(self, epoch: int) -> list[Draw]:
         """A window is the sphere's `x y z radius`."""
-        labels = self.anchors.labels
+        labels = self.sphere_centers.labels
         kinds = np.unique(labels[labels != ANY_CLASS]) if self.balanced else [ANY_CLASS]
         chosen = take_turns([np.flatnonzero(labels == kind) for kind in kinds], epoch, self.epoch_size, self.seed)
         jitter = np.random.default_rng([self.seed, epoch, 1]).normal(0, JITTER, (self.epoch_size, 3))
-        centres = self.anchors.xyz[chosen] + self.radius * jitter.clip(-LARGEST_JITTER, LARGEST_JITTER)
-        frames, seeds = self.anchors.frames[chosen].tolist(), draw_seeds(self.seed, epoch, self.epoch_size)
+        centres = self.sphere_centers.xyz[chosen] + self.radius * jitter.clip(-LARGEST_JITTER, LARGEST_JITTER)
+        frames, seeds = self.sphere_centers.frames[chosen].tolist(), draw_seeds(self.seed, epoch, self.epoch_size)
         return [
             Draw(frame, (*centre, self.radius), seed)
             for frame, centre, seed in zip(frames, centres.tolist(), seeds, strict=True)
@@ -93,6 +94,6 @@ def _find(
     # Of the points written to one entry, the last stays. The column numbered ANY_CLASS is the last.
     picks = np.full((len(voxels.counts), len(spec.classes) + 1), -1)
     picks[cell_of[usable], labels[usable]] = picks[cell_of[usable], ANY_CLASS] = usable
-    quotas = dict.fromkeys(range(len(spec.classes)), -(-quota // len(spec.classes))) | {ANY_CLASS: quota}
+    quotas = dict.fromkeys(range(len(spec.classes)), ceil_div(quota, len(spec.classes))) | {ANY_CLASS: quota}
     kept = [rng.permutation(picks[picks[:, kind] >= 0, kind])[:most] for kind, most in quotas.items()]
     return scene.xyz[np.concatenate(kept)], np.repeat(np.array(list(quotas), np.int16), [len(part) for part in kept])

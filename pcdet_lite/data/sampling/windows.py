@@ -11,7 +11,7 @@ import numpy as np
 
 from pcdet_lite.data.cache import Mapped, cached_folder, load_arrays, map_values, save_arrays
 from pcdet_lite.data.datasets.base import Dataset
-from pcdet_lite.data.loading import run_all
+from pcdet_lite.data.loading import parallel_map
 from pcdet_lite.data.stats.summary import read_checked
 from pcdet_lite.processing.grid_index import column_keys, rows_within
 from pcdet_lite.processing.model_input import select_features
@@ -67,7 +67,7 @@ class WindowIndex(Mapped):
 def _write(dataset: Dataset, frames: Sequence[str], spec: DataSpec, side: float, workers: int, folder: Path) -> None:
     boxes, origins, counts = [], [], []
     with (folder / "points.f32").open("wb") as point_file, (folder / "keys.i64").open("wb") as key_file:
-        for scene in run_all(partial(_read, dataset, spec), frames, workers, "Indexing the scenes"):
+        for scene in parallel_map(partial(_read, dataset, spec), frames, workers, "Indexing the scenes"):
             keys = column_keys(scene.xyz, side)
             order = np.argsort(keys, kind="stable")
             order = order[in_range(scene.xyz, spec.point_range)[order]]

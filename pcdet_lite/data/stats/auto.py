@@ -14,7 +14,7 @@ from pcdet_lite.data.stats.auto_space import (
     choose_recentre,
     rounded,
 )
-from pcdet_lite.data.stats.summary import Survey
+from pcdet_lite.data.stats.summary import SplitSummary
 from pcdet_lite.structures import Choice, DataSpec, UserError
 from pcdet_lite.structures.geometry import in_range
 
@@ -25,7 +25,7 @@ USUAL_PERCENTILES = (2, 98)
 
 def derive_spec(
     settings: DataSettings,
-    survey: Survey,
+    summary: SplitSummary,
     label_counts: Mapping[str, int],
     boxes: np.ndarray,
     range_percentile: float = RANGE_PERCENTILE,
@@ -43,22 +43,22 @@ def derive_spec(
         return choices[key].value
 
     classes = setting("classes", lambda: _classes(settings, label_counts))
-    features = setting("features", lambda: _features(survey))
-    measured = _feature_scaling(survey, features)
+    features = setting("features", lambda: _features(summary))
+    measured = _feature_scaling(summary, features)
     scaling = measured.value | setting("feature_scaling", lambda: measured)
-    recentre = setting("recentre", lambda: choose_recentre(survey))
-    point_range = setting("point_range", lambda: choose_point_range(survey, recentre, boxes, range_percentile))
+    recentre = setting("recentre", lambda: choose_recentre(summary))
+    point_range = setting("point_range", lambda: choose_point_range(summary, recentre, boxes, range_percentile))
     spec = DataSpec(
         classes=tuple(classes),
         point_range=tuple(point_range),
         features=tuple(features),
         feature_scaling=tuple(tuple(scaling[name]) for name in features),
         recentre=recentre,
-        ground_height=setting("ground_height", lambda: choose_ground_height(survey, recentre)),
-        length_scale=setting("length_scale", lambda: choose_length_scale(survey, boxes)),
-        velocity=bool(survey.box_has_velocity[boxes].any()),
+        ground_height=setting("ground_height", lambda: choose_ground_height(summary, recentre)),
+        length_scale=setting("length_scale", lambda: choose_length_scale(summary, boxes)),
+        velocity=bool(summary.box_has_velocity[boxes].any()),
     )
-    return replace(spec, usual=_usual(survey, spec)), choices
+    return replace(spec, usual=_usual(summary, spec)), choices
 
 
 def _classes(settings: DataSettings, label_counts: Mapping[str, int]) -> Choice:
@@ -67,14 +67,14 @@ def _classes(settings: DataSettings, label_counts: Mapping[str, int]) -> Choice:
     return Choice([name for name in dict.fromkeys(names) if name not in settings.ignore], "all that the labels hold")
 
 
-def _features(survey: Survey) -> Choice:
-    columns = dict(zip(survey.feature_names.tolist(), survey.sample_features.T, strict=True))
+def _features(summary: SplitSummary) -> Choice:
+    columns = dict(zip(summary.feature_names.tolist(), summary.sample_features.T, strict=True))
     names = [name for name in MEASURED_FEATURES if name in columns and len(np.unique(columns[name])) > 1]
     return Choice(names, "the measured columns that every frame has, and that vary")
 
 
-def _feature_scaling(survey: Survey, features: list[str]) -> Choice:
-    columns = dict(zip(survey.feature_names.tolist(), survey.sample_features.T, strict=True))
+def _feature_scaling(summary: SplitSummary, features: list[str]) -> Choice:
+    columns = dict(zip(summary.feature_names.tolist(), summary.sample_features.T, strict=True))
     if missing := [name for name in features if name not in columns]:
         raise UserError(
             f"data.features lists {', '.join(missing)}, but the columns that every training frame has beside xyz are "
@@ -89,16 +89,16 @@ def _feature_scaling(survey: Survey, features: list[str]) -> Choice:
     return Choice(shown, "each feature's mean and spread")
 
 
-def _usual(survey: Survey, spec: DataSpec) -> dict[str, tuple[float, float]]:
-    filled = survey.point_counts > 0
-    share = in_range(survey.points(spec.recentre), spec.point_range).mean()
-    levels = dict(zip(survey.feature_names.tolist(), survey.feature_levels.T, strict=True))
+def _usual(summary: SplitSummary, spec: DataSpec) -> dict[str, tuple[float, float]]:
+    filled = summary.point_counts > 0
+    share = in_range(summary.points(spec.recentre), spec.point_range).mean()
+    levels = dict(zip(summary.feature_names.tolist(), summary.feature_levels.T, strict=True))
     by_frame = {
-        "ground": survey.centres[:, 2],
-        "width": survey.widths,
-        "height": survey.heights,
+        "ground": summary.centres[:, 2],
+        "width": summary.widths,
+        "height": summary.heights,
         "share in range": np.full(len(filled), share),
-        "points in range": survey.point_counts * share,
+        "points in range": summary.point_counts * share,
         **{f"feature {name}": levels[name] for name in spec.features},
     }
     spans = {topic: np.percentile(values[filled], USUAL_PERCENTILES) for topic, values in by_frame.items()}

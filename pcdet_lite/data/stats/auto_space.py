@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from pcdet_lite.data.stats.summary import Survey
+from pcdet_lite.data.stats.summary import SplitSummary
 from pcdet_lite.structures import Choice
 
 RANGE_MARGIN = 0.05
@@ -19,9 +19,9 @@ def rounded(value: float) -> float:
     return float(f"{value:.4g}")
 
 
-def choose_recentre(survey: Survey) -> Choice:
-    filled = survey.point_counts > 0
-    centres, width, height = survey.centres[filled], survey.widths[filled].max(), np.median(survey.heights[filled])
+def choose_recentre(summary: SplitSummary) -> Choice:
+    filled = summary.point_counts > 0
+    centres, width, height = summary.centres[filled], summary.widths[filled].max(), np.median(summary.heights[filled])
     if (distance := np.hypot(*centres[:, :2].T).max()) > width / 2:
         return Choice(
             True, f"clouds {rounded(width):,g} across lie up to {distance:,.0f} from the origin, so it is no sensor"
@@ -31,21 +31,21 @@ def choose_recentre(survey: Survey) -> Choice:
     return Choice(False, "the clouds lie around the origin")
 
 
-def choose_ground_height(survey: Survey, recentre: bool) -> Choice:
+def choose_ground_height(summary: SplitSummary, recentre: bool) -> Choice:
     if recentre:
         return Choice(0.0, "recentring puts each cloud's ground at 0")
-    filled = survey.point_counts > 0
-    ground = _snapped(np.median(survey.centres[filled, 2]), survey.heights[filled].max() / 10, np.round)
+    filled = summary.point_counts > 0
+    ground = _snapped(np.median(summary.centres[filled, 2]), summary.heights[filled].max() / 10, np.round)
     return Choice(float(ground), "a tenth of a usual cloud's points lie lower")
 
 
-def choose_length_scale(survey: Survey, boxes: np.ndarray) -> Choice:
-    width = np.median(survey.widths[survey.point_counts > 0])
+def choose_length_scale(summary: SplitSummary, boxes: np.ndarray) -> Choice:
+    width = np.median(summary.widths[summary.point_counts > 0])
     if not boxes.any():
         if 0 < width < SMALLEST_SCENE:  # augmenting by centimetres would wipe it out
             return Choice(rounded(width / ROOM_WIDTH), f"scenes are {width:.3g} across, so they grow to a room's size")
         return Choice(1.0, "no boxes to measure")
-    size = np.median(survey.box_geometry[boxes, 3:6].max(axis=1))
+    size = np.median(summary.box_geometry[boxes, 3:6].max(axis=1))
     if STREET_SIZES[0] <= size <= STREET_SIZES[1]:
         return Choice(1.0, f"objects are about {size:.3g} long, which the models' radii are made for")
     # Small objects in a wide scene are magnified only until the scene is as wide as a street.
@@ -55,12 +55,12 @@ def choose_length_scale(survey: Survey, boxes: np.ndarray) -> Choice:
     )
 
 
-def choose_point_range(survey: Survey, recentre: bool, boxes: np.ndarray, percentile: float) -> Choice:
-    points, boxes = survey.points(recentre), boxes & (survey.box_point_counts > 0)
+def choose_point_range(summary: SplitSummary, recentre: bool, boxes: np.ndarray, percentile: float) -> Choice:
+    points, boxes = summary.points(recentre), boxes & (summary.box_point_counts > 0)
     low, high = np.percentile(points, [percentile, 100 - percentile], axis=0)
     reason = f"holds {100 - 2 * percentile:g}% of the points along each axis"
     if boxes.any():
-        centres, sizes = survey.box_centres(recentre)[boxes], survey.box_geometry[boxes, 3:6]
+        centres, sizes = summary.box_centres(recentre)[boxes], summary.box_geometry[boxes, 3:6]
         reach = np.column_stack([sizes[:, :2].max(axis=1)] * 2 + [sizes[:, 2]]) / 2
         low = np.minimum(low, np.percentile(centres - reach, percentile, axis=0))
         high = np.maximum(high, np.percentile(centres + reach, 100 - percentile, axis=0))

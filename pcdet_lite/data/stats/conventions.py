@@ -10,9 +10,10 @@ import numpy as np
 
 from pcdet_lite.data.cache import cached_arrays
 from pcdet_lite.data.datasets.base import Dataset
-from pcdet_lite.data.loading import run_all
+from pcdet_lite.data.loading import parallel_map
 from pcdet_lite.processing.recentre import recentre
 from pcdet_lite.structures.geometry import rotate_z
+from pcdet_lite.structures.integers import ceil_div
 
 MOST_FRAMES, MOST_BOXES, MOST_POINTS = 64, 20, 5000  # boxes of a frame, and points around a box
 FEWEST_POINTS = 10  # in a box, under its best reading
@@ -32,10 +33,10 @@ class ConventionEvidence:
         """`frames` hold boxes. None, if the dataset's convention is fixed."""
         if not frames or not (rivals := list(dataset.rival_boxes(frames[0]))):
             return None
-        sample = frames[:: -(-len(frames) // MOST_FRAMES)]
+        sample = frames[:: ceil_div(len(frames), MOST_FRAMES)]
 
         def count() -> dict[str, np.ndarray]:
-            parts = run_all(partial(_count_frame, dataset), sample, workers, "Testing the box convention")
+            parts = parallel_map(partial(_count_frame, dataset), sample, workers, "Testing the box convention")
             boxes, counts = map(np.concatenate, zip(*parts, strict=True))
             # A parked car is one piece of evidence, however many frames show it.
             return {"counts": counts[np.unique(boxes, axis=0, return_index=True)[1]]}
@@ -64,7 +65,7 @@ def _count_frame(dataset: Dataset, frame: str) -> tuple[np.ndarray, np.ndarray]:
     """[M, 7] some of a frame's boxes, and [M, readings] the points in them."""
     raw = dataset.read(frame)
     assert raw.boxes is not None
-    scene, rows = recentre(raw, on_cloud=True), slice(None, None, -(-len(raw.boxes) // MOST_BOXES))
+    scene, rows = recentre(raw, on_cloud=True), slice(None, None, ceil_div(len(raw.boxes), MOST_BOXES))
     readings = np.stack([boxes.geometry[rows] for boxes in (raw.boxes, *dataset.rival_boxes(frame).values())], axis=1)
     readings[..., :3] -= scene.origin
     return raw.boxes.geometry[rows], np.array([_count_box(scene.xyz, box) for box in readings])

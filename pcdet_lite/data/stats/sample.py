@@ -7,10 +7,11 @@ import numpy as np
 
 from pcdet_lite.data.cache import cached_arrays
 from pcdet_lite.data.datasets.base import Dataset
-from pcdet_lite.data.loading import run_all
+from pcdet_lite.data.loading import parallel_map
 from pcdet_lite.processing.recentre import recentre
 from pcdet_lite.structures import DataSpec
 from pcdet_lite.structures.geometry import in_range
+from pcdet_lite.structures.integers import ceil_div
 from pcdet_lite.structures.specs import Measurement
 
 SAMPLE_FRAMES = 8
@@ -21,8 +22,8 @@ def measure_sample(
     dataset: Dataset, frames: Sequence[str], spec: DataSpec, cache_dir: str | None, measurement: Measurement
 ) -> dict[str, np.ndarray]:
     """What `measurement` finds on some of these frames, each of which has points in range. It is cached."""
-    sample = frames[:: -(-len(frames) // SAMPLE_FRAMES)]
-    clouds = run_all(partial(_read_cloud, dataset, spec), sample, 0, "Calibrating")
+    sample = frames[:: ceil_div(len(frames), SAMPLE_FRAMES)]
+    clouds = parallel_map(partial(_read_cloud, dataset, spec), sample, 0, "Calibrating")
     key = dataset.cache_key(sample, spec.recentre, spec.point_range, spec.extent, measurement)
     return cached_arrays(cache_dir, "calibration", key, lambda: measurement(list(clouds)))
 

@@ -10,11 +10,12 @@ import numpy as np
 
 from pcdet_lite.data.cache import cached_arrays
 from pcdet_lite.data.datasets.base import Dataset
-from pcdet_lite.data.loading import run_all
-from pcdet_lite.processing.cloud_stats import Traits
+from pcdet_lite.data.loading import parallel_map
+from pcdet_lite.processing.cloud_stats import CloudStats
 from pcdet_lite.processing.crop import count_points
 from pcdet_lite.processing.recentre import drop_non_finite, move_origin
 from pcdet_lite.structures import Boxes, Scene, UserError
+from pcdet_lite.structures.integers import ceil_div
 
 SAMPLED_POINTS = 200_000  # over the whole split
 
@@ -22,11 +23,11 @@ Arrays = dict[str, np.ndarray]
 
 
 @dataclass(frozen=True)
-class Survey:
+class SplitSummary:
     """Flat arrays over F frames, their M boxes, and a sample of S points. Positions are the files' own."""
 
     centres: np.ndarray  # [F, 3] the middle and the ground of each cloud
-    widths: np.ndarray  # [F] see Traits
+    widths: np.ndarray  # [F] see CloudStats
     heights: np.ndarray  # [F]
     point_counts: np.ndarray  # [F] finite points
     non_finite_counts: np.ndarray  # [F]
@@ -41,13 +42,13 @@ class Survey:
     box_has_velocity: np.ndarray  # [M] bool
     box_point_counts: np.ndarray  # [M]
     feature_names: np.ndarray  # [features] str: those that every frame with points has
-    feature_levels: np.ndarray  # [F, features] see Traits
+    feature_levels: np.ndarray  # [F, features] see CloudStats
     sample_frames: np.ndarray  # [S]
     sample_xyz: np.ndarray  # [S, 3]
     sample_features: np.ndarray  # [S, features]
 
     @classmethod
-    def of(cls, dataset: Dataset, frames: Sequence[str], cache_dir: str | None, num_workers: int) -> Survey:
+    def of(cls, dataset: Dataset, frames: Sequence[str], cache_dir: str | None, num_workers: int) -> SplitSummary:
         key = dataset.cache_key(frames, [field.name for field in fields(cls)])
         return cls(**cached_arrays(cache_dir, "survey", key, partial(_measure, dataset, frames, num_workers)))
 
@@ -74,8 +75,8 @@ def read_checked(dataset: Dataset, frame: str) -> Scene:
 
 
 def _measure(dataset: Dataset, frames: Sequence[str], num_workers: int) -> Arrays:
-    measure = partial(_measure_frame, dataset, -(-SAMPLED_POINTS // len(frames)))
-    rows, features, levels = zip(*run_all(measure, frames, num_workers, "Measuring the data"), strict=True)
+    measure = partial(_measure_frame, dataset, ceil_div(SAMPLED_POINTS, len(frames)))
+    rows, features, levels = zip(*parallel_map(measure, frames, num_workers, "Measuring the data"), strict=True)
     arrays = {name: np.concatenate([row[name] for row in rows]) for name in rows[0]}
     arrays["box_names"], arrays["box_name_index"] = np.unique(arrays["box_names"], return_inverse=True)
     arrays["box_frames"] = np.repeat(np.arange(len(rows)), [len(row["box_names"]) for row in rows])
@@ -94,7 +95,7 @@ def _measure_frame(dataset: Dataset, sampled: int, frame: str) -> tuple[Arrays, 
     """This frame's part of each array, and by name its sampled features and their levels."""
     raw = read_checked(dataset, frame)
     scene = drop_non_finite(raw)
-    traits = Traits.of(scene)
+    traits = CloudStats.of(scene)
     boxes = scene.boxes or Boxes.of()
     local = move_origin(scene, traits.centre)
     labels = np.zeros(0, int) if scene.point_labels is None else scene.point_labels

@@ -50,7 +50,7 @@ class Monitor:
         return gain >= 0
 
 
-class Saving(Checkpoint):
+class Checkpointing(Checkpoint):
     state_key = "Saving"  # as released checkpoints name this state
 
     def __init__(self, folder: Path, config: Config, scoring: Scoring, monitor: Monitor, every: int | None) -> None:

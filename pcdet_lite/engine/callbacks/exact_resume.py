@@ -9,7 +9,7 @@ from lightning import Callback, LightningModule, Trainer
 from torch.nn.parallel import DistributedDataParallel
 
 
-class ExactPosition(Callback):
+class ExactResume(Callback):
     """Lightning infers where it stood from its loops' counters. These are set to say what is really left to do."""
 
     def __init__(self, seed: int) -> None:

@@ -20,7 +20,7 @@ MIN_SCORE = 0.2
 EPOCH_SHARE, MOST_CHIPS = 0.5, 2000  # how many chips one round looks at
 
 
-class Mining(Callback):
+class HardNegativeMining(Callback):
     """The mined list is checkpoint state, and changes only between epochs: within one, the sampler is pure."""
 
     state_key = "Mining"  # as released checkpoints name this state

@@ -9,7 +9,7 @@ import torch.distributed
 from lightning import Callback, LightningModule, Trainer
 
 from pcdet_lite.data.modules.base import DataModule
-from pcdet_lite.metrics.evaluator import BoxJudge, Judge, PointJudge
+from pcdet_lite.metrics.evaluator import DetectionEvaluator, Evaluator, SegmentationEvaluator
 from pcdet_lite.metrics.report import Report
 from pcdet_lite.models.base import Model
 from pcdet_lite.models.detector import Detector
@@ -18,7 +18,7 @@ from pcdet_lite.viz.confusion import draw_confusion
 from pcdet_lite.viz.predictions import draw_prediction
 
 PICTURED_FRAMES = 3
-EVALUATORS: dict[Task, type[Judge]] = {"detection": BoxJudge, "segmentation": PointJudge}
+EVALUATORS: dict[Task, type[Evaluator]] = {"detection": DetectionEvaluator, "segmentation": SegmentationEvaluator}
 
 
 class Scoring(Callback):
@@ -48,7 +48,7 @@ class Scoring(Callback):
     ) -> None:
         if trainer.sanity_checking:
             return
-        judge = self._judge(trainer, pl_module)
+        evaluator = self._evaluator(trainer, pl_module)
         if batch_idx == 0:
             self.examples, self._records = [], {}
         for scene in batch:
@@ -56,9 +56,9 @@ class Scoring(Callback):
                 self.examples.append((scene, outputs[scene.frame_id]))
                 if self.picture_dir:
                     path = _picture(self.picture_dir, trainer, scene.frame_id)
-                    draw_prediction(path, *self.examples[-1], judge.spec, judge.tiled)
+                    draw_prediction(path, *self.examples[-1], evaluator.spec, evaluator.tiled)
             reference = None if self.benchmark is None else _datamodule(trainer).dataset.reference(scene.frame_id)
-            self._records[scene.frame_id] = judge.record(scene, outputs[scene.frame_id], reference)
+            self._records[scene.frame_id] = evaluator.record(scene, outputs[scene.frame_id], reference)
 
     def on_validation_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         if trainer.sanity_checking:
@@ -71,17 +71,17 @@ class Scoring(Callback):
             # Keyed by frame, so the repeats that even out the ranks count once.
             records = {frame: record for part in by_rank for frame, record in part.items()}
             split = _datamodule(trainer).test_split if trainer.testing else "val"
-            judge = self._judge(trainer, pl_module)
-            self.report = judge.report([records[frame] for frame in sorted(records)], split)
+            evaluator = self._evaluator(trainer, pl_module)
+            self.report = evaluator.report([records[frame] for frame in sorted(records)], split)
             if self.picture_dir and (confusion := self.report.confusion) is not None:
-                draw_confusion(_picture(self.picture_dir, trainer, "confusion"), confusion, judge.spec.classes)
+                draw_confusion(_picture(self.picture_dir, trainer, "confusion"), confusion, evaluator.spec.classes)
         self.report = trainer.strategy.broadcast(self.report)
         pl_module.log_dict(self.report.scores)
 
     on_test_batch_end = on_validation_batch_end
     on_test_epoch_end = on_validation_epoch_end
 
-    def _judge(self, trainer: Trainer, model: LightningModule) -> Judge:
+    def _evaluator(self, trainer: Trainer, model: LightningModule) -> Evaluator:
         assert isinstance(model, Model)
         if self.benchmark is not None and (task := getattr(self.benchmark, "task", "detection")) != model.task:
             raise UserError(

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Literal, Self
 from lightning import Callback, LightningModule, Trainer
 from lightning.pytorch.loggers import Logger, TensorBoardLogger
 
-from pcdet_lite.config.instantiate import call, checked, refuse_unknown
+from pcdet_lite.config.instantiate import call, refuse_unknown, validate
 from pcdet_lite.config.nested import Config
 from pcdet_lite.engine.callbacks.scoring import Scoring
 from pcdet_lite.engine.loggers.csv_log import CsvLog
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from pcdet_lite.engine.loggers.wandb_log import WandbLog
 
 
-class Logs(Callback):
+class RunLoggers(Callback):
     """Opens the loggers on the first rank, shows each validation in W&B, and closes it with the run's exit status."""
 
     def __init__(self) -> None:
@@ -33,7 +33,7 @@ class Logs(Callback):
 
     def open(self, config: Config, folder: RunFolder, first_step: int) -> list[Logger]:
         settings = dict(config["logger"])
-        kind = checked(Literal["wandb", "csv", "tensorboard"], settings.pop("kind", None), "logger.kind")
+        kind = validate(Literal["wandb", "csv", "tensorboard"], settings.pop("kind", None), "logger.kind")
         csv = CsvLog(folder.path / "metrics.csv", first_step)
         if kind == "wandb":
             os.environ.setdefault("WANDB_ERROR_REPORTING", "false")  # the client would leave it on even offline

@@ -70,31 +70,35 @@ class NuScenesSample:
         geometry = np.column_stack([local[:, :3], seen["size"], poses.heading(local)])
         return Boxes.of(geometry, names[seen["label"]], velocity=poses.rotate(to_lidar, seen["velocity"])[:, :2])
 
-    def to_results(self, found: Detections) -> np.ndarray:
+    def to_results(self, detections: Detections) -> np.ndarray:
         """[M] GLOBAL_BOX: the best detections of the benchmark's classes. With no velocity, they stand still."""
-        names = [name.lower() for name in found.classes]
+        names = [name.lower() for name in detections.classes]
         labels = np.array([CLASSES.index(name) if name in CLASSES else -1 for name in names], int)
-        found = found[(labels[found.labels] >= 0) & np.isfinite(found.boxes).all(axis=1)]
-        found = found[np.argsort(-found.scores, kind="stable")[:MAX_RESULTS]]
+        detections = detections[(labels[detections.labels] >= 0) & np.isfinite(detections.boxes).all(axis=1)]
+        detections = detections[np.argsort(-detections.scores, kind="stable")[:MAX_RESULTS]]
 
-        results = np.zeros(len(found), GLOBAL_BOX)
-        results["pose"] = poses.compose(self.lidar, poses.upright_pose(found.boxes[:, :3], found.boxes[:, 6]))
-        results["size"], results["score"], results["label"] = found.boxes[:, 3:6], found.scores, labels[found.labels]
-        if found.velocity is not None:
-            results["velocity"] = poses.rotate(self.lidar, np.pad(np.nan_to_num(found.velocity), ((0, 0), (0, 1))))
+        results = np.zeros(len(detections), GLOBAL_BOX)
+        results["pose"] = poses.compose(self.lidar, poses.upright_pose(detections.boxes[:, :3], detections.boxes[:, 6]))
+        results["size"], results["score"], results["label"] = (
+            detections.boxes[:, 3:6],
+            detections.scores,
+            labels[detections.labels],
+        )
+        if detections.velocity is not None:
+            results["velocity"] = poses.rotate(self.lidar, np.pad(np.nan_to_num(detections.velocity), ((0, 0), (0, 1))))
         moving = np.linalg.norm(results["velocity"][:, :2], axis=1) > MOVING_SPEED
         usual = np.searchsorted(ATTRIBUTES, [USUAL_ATTRIBUTES[name] for name in CLASSES])
         results["attribute"] = usual[results["label"], moving.astype(int)]
         return results
 
 
-def write_results(path: Path, samples: Sequence[NuScenesSample], found: Sequence[Detections]) -> None:
+def write_results(path: Path, samples: Sequence[NuScenesSample], detections: Sequence[Detections]) -> None:
     """Write the JSON that the devkit and the benchmark's server take."""
     meta = {f"use_{source}": source == "lidar" for source in ("camera", "lidar", "radar", "map", "external")}
     # Encoded a sample at a time: the three million boxes of a split would take gigabytes as dicts.
     results = {
         sample.token: msgspec.Raw(msgspec.json.encode(_entries(sample.token, sample.to_results(part))))
-        for sample, part in zip(samples, found, strict=True)
+        for sample, part in zip(samples, detections, strict=True)
     }
     with atomic_write(path) as temporary:
         temporary.write_bytes(msgspec.json.encode({"meta": meta, "results": results}))

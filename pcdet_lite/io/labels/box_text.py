@@ -115,9 +115,9 @@ def _parse_kitti(line: Line) -> tuple[list[float], str]:
     return [x, y, z, length, width, height, yaw], " ".join(line.fields[:-_KITTI_NUMBERS])
 
 
-def write_boxes(path: str | Path, found: Detections) -> None:
+def write_boxes(path: str | Path, detections: Detections) -> None:
     lines = []
-    for box, name, score in zip(found.boxes, found.names, found.scores, strict=True):
+    for box, name, score in zip(detections.boxes, detections.names, detections.scores, strict=True):
         words = name.split()
         # Quotes keep a number within a name from being read as a score.
         label = f'"{name}"' if len(words) > 1 and any(map(is_number, words)) else name

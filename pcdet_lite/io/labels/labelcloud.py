@@ -149,11 +149,11 @@ def _unit_to_write(folder: Path) -> str:
     return "degrees"
 
 
-def write_labelcloud(path: str | Path, found: Detections) -> None:
+def write_labelcloud(path: str | Path, detections: Detections) -> None:
     """Write `centroid_abs`, or `centroid_rel` where the folder uses that. A missing `_classes.json` is added."""
     path = Path(path)
     in_radians = _unit_to_write(path.parent) == "radians"
-    yaws = wrap_angle(found.boxes[:, 6]) if in_radians else np.degrees(found.boxes[:, 6]) % 360
+    yaws = wrap_angle(detections.boxes[:, 6]) if in_radians else np.degrees(detections.boxes[:, 6]) % 360
     objects = [
         {
             "name": name,
@@ -161,11 +161,11 @@ def write_labelcloud(path: str | Path, found: Detections) -> None:
             "dimensions": dict(zip(("length", "width", "height"), box[3:6], strict=True)),
             "rotations": {"x": 0, "y": 0, "z": yaw},
         }
-        for name, box, yaw in zip(found.names, found.boxes.tolist(), yaws.tolist(), strict=True)
+        for name, box, yaw in zip(detections.names, detections.boxes.tolist(), yaws.tolist(), strict=True)
     ]
     write_json(path, {"objects": objects})
     if not (path.parent / CLASSES_FILE).exists():
-        classes = [{"name": name, "id": i, "color": _color(i)} for i, name in enumerate(found.classes)]
+        classes = [{"name": name, "id": i, "color": _color(i)} for i, name in enumerate(detections.classes)]
         name = "centroid_rel" if in_radians else "centroid_abs"
         settings = {"classes": classes, "default": 0, "type": "object_detection", "format": name}
         write_json(path.parent / CLASSES_FILE, settings)

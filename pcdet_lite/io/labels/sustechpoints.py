@@ -39,7 +39,7 @@ def parse_sustechpoints(path: Path, content: list[object]) -> Boxes:
     return stand_upright(path, cuboids)
 
 
-def write_sustechpoints(path: str | Path, found: Detections) -> None:
+def write_sustechpoints(path: str | Path, detections: Detections) -> None:
     objects = [
         {
             "obj_id": str(number),
@@ -51,7 +51,7 @@ def write_sustechpoints(path: str | Path, found: Detections) -> None:
             },
         }
         for number, (name, (x, y, z, length, width, height, yaw)) in enumerate(
-            zip(found.names, found.boxes.tolist(), strict=True), 1
+            zip(detections.names, detections.boxes.tolist(), strict=True), 1
         )
     ]
     write_json(Path(path), objects)

@@ -10,27 +10,27 @@ import torch
 from pydantic import NonNegativeInt, PositiveInt
 from torch import Tensor, nn
 
-from pcdet_lite.nn.layers.mlp import RowNorm
+from pcdet_lite.nn.layers.mlp import SafeBatchNorm1d
 from pcdet_lite.ops.cpu_fast.dense_conv import dense_conv
 from pcdet_lite.structures import UserError
 
 
-class MapNorm(RowNorm):
+class SafeBatchNorm2d(SafeBatchNorm1d):
     def _check_input_dim(self, input: Tensor) -> None:
         nn.BatchNorm2d._check_input_dim(self, input)  # type: ignore[arg-type]
 
 
 class MapConv(nn.Conv2d):
-    def __init__(self, before: int, after: int, kernel: int, stride: int) -> None:
-        super().__init__(before, after, kernel, stride, padding=1 if kernel > stride else 0, bias=False)
+    def __init__(self, in_channels: int, out_channels: int, kernel: int, stride: int) -> None:
+        super().__init__(in_channels, out_channels, kernel, stride, padding=1 if kernel > stride else 0, bias=False)
 
     def forward(self, bev: Tensor) -> Tensor:
         return dense_conv(bev, self.weight, self.stride[0], int(self.padding[0]))
 
 
-def conv_block(before: int, after: int, kernel: int = 3, stride: int = 1) -> nn.Sequential:
+def conv_block(in_channels: int, out_channels: int, kernel: int = 3, stride: int = 1) -> nn.Sequential:
     """Convolution, batch norm and ReLU."""
-    return _normalised(MapConv(before, after, kernel, stride))
+    return _normalised(MapConv(in_channels, out_channels, kernel, stride))
 
 
 def scatter_to_map(features: Tensor, coords: Tensor, clouds: int, grid: Sequence[int]) -> Tensor:
@@ -50,7 +50,7 @@ class BevStage:
     neck_width: PositiveInt
 
 
-class BevNetwork(nn.Module):
+class BevBackbone(nn.Module):
     """Stages of 3×3 convolutions, and a neck that brings each stage's map to `out_stride` and joins them."""
 
     def __init__(self, in_channels: int, stages: Sequence[BevStage], out_stride: int) -> None:
@@ -78,11 +78,13 @@ class BevNetwork(nn.Module):
         return torch.cat(maps, dim=1)
 
 
-def _resample(before: int, after: int, stride: int, out_stride: int) -> nn.Sequential:
+def _resample(in_channels: int, out_channels: int, stride: int, out_stride: int) -> nn.Sequential:
     if stride <= out_stride:
-        return conv_block(before, after, out_stride // stride, out_stride // stride)
-    return _normalised(nn.ConvTranspose2d(before, after, stride // out_stride, stride // out_stride, bias=False))
+        return conv_block(in_channels, out_channels, out_stride // stride, out_stride // stride)
+    return _normalised(
+        nn.ConvTranspose2d(in_channels, out_channels, stride // out_stride, stride // out_stride, bias=False)
+    )
 
 
 def _normalised(conv: nn.Conv2d | nn.ConvTranspose2d) -> nn.Sequential:
-    return nn.Sequential(conv, MapNorm(conv.out_channels, eps=1e-3, momentum=0.01), nn.ReLU(inplace=True))
+    return nn.Sequential(conv, SafeBatchNorm2d(conv.out_channels, eps=1e-3, momentum=0.01), nn.ReLU(inplace=True))

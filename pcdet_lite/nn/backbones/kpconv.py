@@ -8,17 +8,18 @@ import torch
 from pydantic import Field, PositiveInt
 from torch import Tensor, nn
 
-from pcdet_lite.nn.layers.kpconv.blocks import Bottleneck, Chain, Simple, Upsample
+from pcdet_lite.nn.layers.kpconv.blocks import Bottleneck, Chain, KPConvBlock, Upsample
 from pcdet_lite.nn.layers.kpconv.conv import RADIUS, Deformation, Offsets
 from pcdet_lite.nn.layers.kpconv.pyramid import Level, build_pyramid
 from pcdet_lite.structures import Batch, UserError
+from pcdet_lite.structures.integers import ceil_div
 
 FIT_WEIGHT = 2.0
 OFFSET_LR_FACTOR = 0.1
 
 
 @dataclass(frozen=True)
-class Stage:
+class KPStage:
     """The blocks at one level of the pyramid. A strided block leads on to the next."""
 
     width: Annotated[int, Field(ge=2)]
@@ -32,12 +33,12 @@ class Stage:
     def radius(self) -> float:
         return self.deform_radius or RADIUS
 
-    def block(self, before: int, cell: float, strided: bool = False) -> Bottleneck:
-        inner = self.conv_width or -(-self.width // 4)
-        return Bottleneck(before, inner, self.width, cell, self.deform_radius is not None, strided)
+    def block(self, in_channels: int, cell: float, strided: bool = False) -> Bottleneck:
+        inner = self.conv_width or ceil_div(self.width, 4)
+        return Bottleneck(in_channels, inner, self.width, cell, self.deform_radius is not None, strided)
 
 
-Stages = Annotated[Sequence[Stage], Field(min_length=1)]
+KPStages = Annotated[Sequence[KPStage], Field(min_length=1)]
 
 
 @dataclass(frozen=True)
@@ -55,11 +56,11 @@ class Encoded:
         }
 
 
-class Encoder(nn.Module):
+class KPEncoder(nn.Module):
     """Its input is a constant, which shows where points are, their height over `height_scale`, and their features."""
 
     def __init__(
-        self, features: int, stages: Sequence[Stage], cell: float, neighbor_limits: Sequence[int], height_scale: float
+        self, features: int, stages: Sequence[KPStage], cell: float, neighbor_limits: Sequence[int], height_scale: float
     ) -> None:
         super().__init__()
         if len(neighbor_limits) != len(stages):
@@ -70,14 +71,14 @@ class Encoder(nn.Module):
         self.cell, self.limits, self.height_scale = cell, neighbor_limits, height_scale
         self.radii = [stage.radius for stage in stages]
         width = stages[0].width // 2
-        self.stem = Simple(2 + features, width, cell)
+        self.stem = KPConvBlock(2 + features, width, cell)
         self.strided, self.stages = nn.ModuleList(), nn.ModuleList()
         for index, stage in enumerate(stages):
             if index:
                 self.strided.append(stages[index - 1].block(width, cell, strided=True))
                 cell *= 2
             widths = [width] + [stage.width] * (stage.blocks - 1)
-            self.stages.append(Chain(stage.block(before, cell) for before in widths))
+            self.stages.append(Chain(stage.block(in_channels, cell) for in_channels in widths))
             width = stage.width
 
     def forward(self, batch: Batch) -> Encoded:
@@ -86,20 +87,22 @@ class Encoder(nn.Module):
         features = torch.cat([torch.ones_like(height), height, batch.features], dim=1)
         encoded = Encoded(levels, [], [])
         for index, (level, blocks) in enumerate(zip(levels, self.stages, strict=True)):
-            around = level.around(level)
+            neighbors = level.neighbors_of(level)
             if index == 0:
-                features = self.stem(features, around, encoded.deformations)
+                features = self.stem(features, neighbors, encoded.deformations)
             else:
-                features = self.strided[index - 1](features, levels[index - 1].around(level), encoded.deformations)
-            features = blocks(features, around, encoded.deformations)
+                features = self.strided[index - 1](
+                    features, levels[index - 1].neighbors_of(level), encoded.deformations
+                )
+            features = blocks(features, neighbors, encoded.deformations)
             encoded.features.append(features)
         return encoded
 
 
-class Decoder(nn.ModuleList):
+class KPDecoder(nn.ModuleList):
     """From the coarsest level back to the one numbered `level`."""
 
-    def __init__(self, stages: Sequence[Stage], level: int = 0) -> None:
+    def __init__(self, stages: Sequence[KPStage], level: int = 0) -> None:
         self.steps = range(len(stages) - 2, level - 1, -1)
         super().__init__(Upsample(stages[index + 1].width, stages[index].width) for index in self.steps)
 

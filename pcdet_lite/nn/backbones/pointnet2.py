@@ -9,15 +9,15 @@ from torch import Tensor, nn
 from pcdet_lite import ops
 from pcdet_lite.nn.heads.vote.head import Foreground
 from pcdet_lite.nn.layers.mlp import mlp
-from pcdet_lite.nn.layers.set_abstraction import PointSet, Scale, SetAbstraction, even_offsets
+from pcdet_lite.nn.layers.set_abstraction import PointSet, SAScale, SetAbstraction, even_offsets
 from pcdet_lite.structures import UserError
 
 
 @dataclass(frozen=True)
-class Layer:
+class SALayer:
     """The centres come in this order: by foreground, by features, by distance. The first two kinds are the seeds."""
 
-    scales: tuple[Scale, ...]
+    scales: tuple[SAScale, ...]
     width: int
     by_foreground: int = 0  # the points that a small classifier takes for parts of objects (IA-SSD)
     by_features: int = 0  # farthest point sampling on xyz and features (F-FPS)
@@ -32,7 +32,7 @@ class Layer:
 class FusionSampler(nn.Module):
     """Distance spreads the centres over the scene. Features or foreground scores keep them on the objects."""
 
-    def __init__(self, layer: Layer, in_channels: int, earlier_seeds: int) -> None:
+    def __init__(self, layer: SALayer, in_channels: int, earlier_seeds: int) -> None:
         super().__init__()
         self.layer = layer
         self.for_seeds = slice(earlier_seeds) if layer.separate else slice(None)
@@ -57,8 +57,8 @@ class FusionSampler(nn.Module):
         return torch.cat(centres, dim=1), foreground
 
 
-class Backbone(nn.Module):
-    def __init__(self, in_channels: int, num_points: int, layers: Sequence[Layer]) -> None:
+class PointNet2Backbone(nn.Module):
+    def __init__(self, in_channels: int, num_points: int, layers: Sequence[SALayer]) -> None:
         super().__init__()
         self.samplers, self.abstractions = nn.ModuleList(), nn.ModuleList()
         seeds = 0
@@ -88,7 +88,7 @@ def _farthest(xyz: Tensor, count: int, features: Tensor | None = None) -> Tensor
     return packed[ops.farthest_point_sample(packed, count, offsets=even_offsets(xyz), features=features)]
 
 
-def _check_counts(index: int, layer: Layer, points: int, seeds: int) -> None:
+def _check_counts(index: int, layer: SALayer, points: int, seeds: int) -> None:
     for_seeds, for_distance = (seeds, points - seeds) if layer.separate else (points, points)
     for wanted, available in (
         (max(layer.by_foreground, layer.by_features), for_seeds),

@@ -8,10 +8,10 @@ import torch
 from pydantic import NonNegativeInt, PositiveInt
 from torch import Tensor, nn
 
-from pcdet_lite.nn.layers.mlp import RowNorm
+from pcdet_lite.nn.layers.mlp import SafeBatchNorm1d
 from pcdet_lite.nn.layers.sparse.spconv_backend import on_best_backend
 from pcdet_lite.nn.layers.sparse.tensor import Sparse, VoxelFeatures
-from pcdet_lite.ops.sparse_table import Window
+from pcdet_lite.ops.sparse_table import ConvGeometry
 
 Sides = tuple[PositiveInt, PositiveInt, PositiveInt]  # along x, y, z
 
@@ -31,20 +31,20 @@ class SparseStage:
             raise ValueError("a kernel must be odd where it has no stride")
         self.window()
 
-    def window(self) -> Window:
+    def window(self) -> ConvGeometry:
         x, y, z = ((size - 1) // 2 for size in self.kernel)
-        return Window(self.kernel[::-1], self.stride[::-1], (z * self.pad_z, y, x))
+        return ConvGeometry(self.kernel[::-1], self.stride[::-1], (z * self.pad_z, y, x))
 
 
 class SparseConv(nn.Module):
     """Convolution and batch norm, and no activation. The weight has spconv's layout."""
 
-    def __init__(self, before: int, after: int, window: Window) -> None:
+    def __init__(self, in_channels: int, out_channels: int, window: ConvGeometry) -> None:
         super().__init__()
         self.window = window
-        self.weight = nn.Parameter(torch.empty(after, *window.kernel, before))
+        self.weight = nn.Parameter(torch.empty(out_channels, *window.kernel, in_channels))
         nn.init.kaiming_uniform_(self.weight, a=math.sqrt(5))  # as for a dense convolution
-        self.norm = RowNorm(after, eps=1e-3, momentum=0.01)
+        self.norm = SafeBatchNorm1d(out_channels, eps=1e-3, momentum=0.01)
 
     def forward(self, sparse: Sparse) -> Sparse:
         sparse = sparse.convolve(self.weight, self.window)
@@ -58,7 +58,9 @@ class SparseReLU(nn.Module):
 
 class Residual(nn.Sequential):
     def __init__(self, width: int) -> None:
-        super().__init__(SparseConv(width, width, Window()), SparseReLU(), SparseConv(width, width, Window()))
+        super().__init__(
+            SparseConv(width, width, ConvGeometry()), SparseReLU(), SparseConv(width, width, ConvGeometry())
+        )
 
     def forward(self, sparse: Sparse) -> Sparse:
         return sparse.with_features(super().forward(sparse).features.add_(sparse.features).relu_())

@@ -12,7 +12,7 @@ from pcdet_lite.ops.backend.dispatch import float32_on_cpu
 from pcdet_lite.ops.cpu_fast.linear_max import LinearMax
 
 
-class RowNorm(nn.BatchNorm1d):
+class SafeBatchNorm1d(nn.BatchNorm1d):
     """Batch norm that also takes one row or none. They have no statistics, so they get the running ones."""
 
     synced = False  # whether its statistics are those of all ranks
@@ -35,8 +35,8 @@ class RowNorm(nn.BatchNorm1d):
 def mlp(widths: Sequence[int], eps: float = 1e-5) -> nn.Sequential:
     """Linear, batch norm and ReLU from each width to the next."""
     layers: list[nn.Module] = []
-    for before, after in pairwise(widths):
-        layers += [nn.Linear(before, after), RowNorm(after, eps=eps), nn.ReLU(inplace=True)]
+    for in_channels, out_channels in pairwise(widths):
+        layers += [nn.Linear(in_channels, out_channels), SafeBatchNorm1d(out_channels, eps=eps), nn.ReLU(inplace=True)]
     return nn.Sequential(*layers)
 
 
@@ -47,7 +47,7 @@ def pooled(layers: Sequence[nn.Module], rows: Tensor, offsets: Tensor) -> Tensor
         rows = layer(rows)
     if len(last) == 3 and len(rows) > 1 and float32_on_cpu(rows):
         linear, norm, _ = last
-        assert isinstance(linear, nn.Linear) and isinstance(norm, RowNorm)
+        assert isinstance(linear, nn.Linear) and isinstance(norm, SafeBatchNorm1d)
         if norm.training and not norm.synced:
             return _pool_first(linear, norm, rows, offsets)
     for layer in last:
@@ -55,7 +55,7 @@ def pooled(layers: Sequence[nn.Module], rows: Tensor, offsets: Tensor) -> Tensor
     return ops.segment_max(rows, offsets)
 
 
-def _pool_first(linear: nn.Linear, norm: RowNorm, rows: Tensor, offsets: Tensor) -> Tensor:
+def _pool_first(linear: nn.Linear, norm: SafeBatchNorm1d, rows: Tensor, offsets: Tensor) -> Tensor:
     """Norm and ReLU keep the order within a channel, or reverse it, so only each group's extreme need pass them."""
     weight, sign = linear.weight, torch.where(norm.weight < 0, -1.0, 1.0)
     maxima, row_mean, covariance = LinearMax.apply(rows, weight * sign[:, None], offsets)

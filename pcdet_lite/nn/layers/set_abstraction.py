@@ -24,7 +24,7 @@ class PointSet:
 
 
 @dataclass(frozen=True)
-class Scale:
+class SAScale:
     radius: float
     neighbors: int  # the most that a group takes
     widths: tuple[int, ...]
@@ -42,7 +42,7 @@ class GroupPool(nn.Module):
     one leaves them out. Only the batch statistics of training differ, since no neighbour counts twice in them.
     """
 
-    def __init__(self, in_channels: int, scale: Scale, min_radius: float) -> None:
+    def __init__(self, in_channels: int, scale: SAScale, min_radius: float) -> None:
         super().__init__()
         self.scale, self.min_radius = scale, min_radius
         self.layers = mlp([3 + in_channels, *scale.widths], eps=1e-3)
@@ -78,7 +78,9 @@ class GroupPool(nn.Module):
 class SetAbstraction(nn.Module):
     """Describe each centre's neighbourhood at several scales. With `shells`, a scale starts where the last ended."""
 
-    def __init__(self, in_channels: int, scales: Sequence[Scale], shells: bool, fused_width: int | None = None) -> None:
+    def __init__(
+        self, in_channels: int, scales: Sequence[SAScale], shells: bool, fused_width: int | None = None
+    ) -> None:
         super().__init__()
         inner_radii = [0.0, *(scale.radius if shells else 0.0 for scale in scales[:-1])]
         self.scales = nn.ModuleList(

@@ -97,14 +97,14 @@ def cloud_of_rows(offsets: Tensor, rows: int) -> Tensor:
     return torch.bucketize(torch.arange(rows, device=offsets.device), offsets[1:-1], right=True)
 
 
-def local_float32(xyz: Tensor, offsets: Tensor, anchors: Tensor, anchor_offsets: Tensor) -> Tensor:
+def local_float32(xyz: Tensor, offsets: Tensor, sphere_centers: Tensor, anchor_offsets: Tensor) -> Tensor:
     """Contiguous float32 with no gradient. Map coordinates first move next to their cloud's first anchor.
 
     The move is a whole number of 1,024 m steps, so a cloud that is already near the origin stays as it is.
     """
     xyz = xyz.detach()
-    if torch.float64 in (xyz.dtype, anchors.dtype) and len(anchors):
-        firsts = anchors.detach()[anchor_offsets[:-1].clamp(0, len(anchors) - 1)].double()
+    if torch.float64 in (xyz.dtype, sphere_centers.dtype) and len(sphere_centers):
+        firsts = sphere_centers.detach()[anchor_offsets[:-1].clamp(0, len(sphere_centers) - 1)].double()
         origins = (firsts / 1024).round().nan_to_num(0, 0, 0) * 1024
         xyz = xyz - origins[cloud_of_rows(offsets, len(xyz))]
     return xyz.float().contiguous()

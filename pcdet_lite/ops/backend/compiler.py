@@ -32,7 +32,7 @@ def load_nvrtc() -> ModuleType:
     try:
         from cuda.bindings import nvrtc
 
-        checked(nvrtc.nvrtcVersion())  # the library is opened by the first call
+        check_cuda(nvrtc.nvrtcVersion())  # the library is opened by the first call
     except (ImportError, RuntimeError, OSError) as error:
         packages = PACKAGES.get((torch.version.cuda or "12").split(".")[0], PACKAGES["13"])
         raise UserError(
@@ -43,7 +43,7 @@ def load_nvrtc() -> ModuleType:
     return nvrtc
 
 
-def checked(result: tuple) -> Any:
+def check_cuda(result: tuple) -> Any:
     """`cuda.bindings` returns a status and then the outputs. Gives the output, or a list of several."""
     status, *outputs = result
     if int(status) != 0:
@@ -53,7 +53,7 @@ def checked(result: tuple) -> Any:
 
 def target_for(capability: int) -> str:
     """Machine code if NVRTC knows this GPU (86 for 8.6). For a newer one, PTX, which the driver translates."""
-    known = checked(load_nvrtc().nvrtcGetSupportedArchs())
+    known = check_cuda(load_nvrtc().nvrtcGetSupportedArchs())
     if capability in known:
         return f"sm_{capability}"
     if capability < min(known):
@@ -69,7 +69,7 @@ def cached_image(source: str, target: str) -> bytes:
     import platformdirs
 
     texts = (SOURCES / "cuda" / source).read_bytes(), _headers()
-    key = hashlib.sha256(repr((texts, OPTIONS, checked(load_nvrtc().nvrtcVersion()))).encode()).hexdigest()[:24]
+    key = hashlib.sha256(repr((texts, OPTIONS, check_cuda(load_nvrtc().nvrtcVersion()))).encode()).hexdigest()[:24]
     path = platformdirs.user_cache_path("pcdet-lite") / "kernels" / f"{Path(source).stem}-{target}-{key}"
     try:
         stored = path.read_bytes()
@@ -91,11 +91,11 @@ def cached_image(source: str, target: str) -> bytes:
 def compile_image(source: str, target: str) -> bytes:
     nvrtc, headers = load_nvrtc(), _headers()
     text = (SOURCES / "cuda" / source).read_bytes()
-    program = checked(nvrtc.nvrtcCreateProgram(text, source.encode(), len(headers), [*headers.values()], [*headers]))
+    program = check_cuda(nvrtc.nvrtcCreateProgram(text, source.encode(), len(headers), [*headers.values()], [*headers]))
 
     def output(kind: str) -> bytes:
-        buffer = bytearray(checked(getattr(nvrtc, f"nvrtcGet{kind}Size")(program)))
-        checked(getattr(nvrtc, f"nvrtcGet{kind}")(program, buffer))
+        buffer = bytearray(check_cuda(getattr(nvrtc, f"nvrtcGet{kind}Size")(program)))
+        check_cuda(getattr(nvrtc, f"nvrtcGet{kind}")(program, buffer))
         return bytes(buffer)
 
     try:

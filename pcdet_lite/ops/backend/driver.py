@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from pcdet_lite.ops.backend.compiler import cached_image, checked, load_nvrtc, target_for
+from pcdet_lite.ops.backend.compiler import cached_image, check_cuda, load_nvrtc, target_for
 
 
 def run(source: str, name: str, blocks: int, threads: int, device: torch.device, values: Sequence[Any]) -> None:
@@ -18,10 +18,10 @@ def run(source: str, name: str, blocks: int, threads: int, device: torch.device,
     values = [ctypes.c_void_p(value.data_ptr()) if isinstance(value, Tensor) else value for value in values]
     pointers = (ctypes.c_void_p * len(values))(*map(ctypes.addressof, values))
     # This thread may have no context yet, as in a backward pass, or that of another GPU.
-    checked(cuda.cuCtxPushCurrent(context))
+    check_cuda(cuda.cuCtxPushCurrent(context))
     try:
         function = _function(device.index, source, name)
-        checked(cuda.cuLaunchKernel(function, blocks, 1, 1, threads, 1, 1, 0, stream, ctypes.addressof(pointers), 0))
+        check_cuda(cuda.cuLaunchKernel(function, blocks, 1, 1, threads, 1, 1, 0, stream, ctypes.addressof(pointers), 0))
     finally:
         cuda.cuCtxPopCurrent()
 
@@ -32,18 +32,18 @@ def _primary_context(index: int) -> tuple[Any, Any]:
     load_nvrtc()  # it explains a missing package
     from cuda.bindings import driver as cuda
 
-    checked(cuda.cuInit(0))
-    return cuda, checked(cuda.cuDevicePrimaryCtxRetain(checked(cuda.cuDeviceGet(index))))
+    check_cuda(cuda.cuInit(0))
+    return cuda, check_cuda(cuda.cuDevicePrimaryCtxRetain(check_cuda(cuda.cuDeviceGet(index))))
 
 
 @functools.cache
 def _module(index: int, source: str) -> Any:
     cuda, _ = _primary_context(index)
     major, minor = torch.cuda.get_device_capability(index)
-    return checked(cuda.cuModuleLoadData(cached_image(source, target_for(10 * major + minor))))
+    return check_cuda(cuda.cuModuleLoadData(cached_image(source, target_for(10 * major + minor))))
 
 
 @functools.cache
 def _function(index: int, source: str, name: str) -> Any:
     cuda, _ = _primary_context(index)
-    return checked(cuda.cuModuleGetFunction(_module(index, source), name.encode()))
+    return check_cuda(cuda.cuModuleGetFunction(_module(index, source), name.encode()))

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from pcdet_lite.ops.backend import driver
+from pcdet_lite.structures.integers import ceil_div
 
 WARP = 32
 BLOCK = 256
@@ -38,4 +39,4 @@ def launch(source: str, name: str, blocks: int, threads: int, *arguments: Argume
 
 def launch_over(items: int, source: str, name: str, *arguments: Argument) -> None:
     """Launch at least one thread per item, in whole blocks. `thread_index()` numbers them."""
-    launch(source, name, -(-items // BLOCK), BLOCK, *arguments)
+    launch(source, name, ceil_div(items, BLOCK), BLOCK, *arguments)

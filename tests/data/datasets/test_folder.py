@@ -124,7 +124,7 @@ def test_an_empty_column_costs_no_point(tmp_path):
     gaps = {"red": np.full(540, np.nan), "curvature": np.where(np.arange(540) % 2, np.nan, 1.0)}
     write_folder(tmp_path, [replace(scene, features=scene.features | gaps)])
     data = DetectionDataModule(Folder(tmp_path, ["x", "y", "z", "intensity", *gaps]))
-    assert (data.survey.point_counts.tolist(), data.spec.features) == ([540], ("intensity",))
+    assert (data.summary.point_counts.tolist(), data.spec.features) == ([540], ("intensity",))
 
 
 def test_five_columns_that_also_divide_by_four_are_not_read_as_garbage(tmp_path):

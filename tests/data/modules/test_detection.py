@@ -8,7 +8,7 @@ import yaml
 from pcdet_lite.config.nested import CONF_DIR
 from pcdet_lite.data import Demo, DetectionDataModule
 from pcdet_lite.data.settings import DataSettings
-from pcdet_lite.models.serialization import plain
+from pcdet_lite.models.serialization import to_builtins
 from pcdet_lite.structures import Boxes, InputSpec, UserError
 from tests.models.tiny import quiet_trainer, tiny_model
 from tests.scenes import CAR, RANGE, InMemory, inside, street, streets
@@ -137,7 +137,7 @@ def test_the_yaml_and_the_python_defaults_agree():
     listed = yaml.safe_load((CONF_DIR / "shared_data.yaml").read_text())
     shared = {key: value for key, value in listed.items() if key not in ("transforms", "benchmark")}
     assert shared.keys() == vars(DataSettings()).keys()
-    assert plain(DataSettings(**shared)) == plain(DataSettings())
+    assert to_builtins(DataSettings(**shared)) == to_builtins(DataSettings())
 
 
 def test_demo_boxes_hold_the_points_labelled_with_their_class():

@@ -8,8 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pcdet_lite.data import DetectionDataModule, SegmentationDataModule
-from pcdet_lite.data.sampling import spheres as anchors
-from pcdet_lite.data.sampling.spheres import ANY_CLASS, Anchors, SphereSampler
+from pcdet_lite.data.sampling import spheres as sphere_centers
+from pcdet_lite.data.sampling.spheres import ANY_CLASS, SphereCenters, SphereSampler
 from pcdet_lite.structures import InputSpec, UserError
 from tests.labelled import Labelled, segmentation_data, yard, yards
 from tests.scenes import InMemory, streets
@@ -25,7 +25,7 @@ def centres(draws):
 @given(st.lists(st.integers(0, 18), min_size=1, max_size=5), st.booleans(), st.integers(1, 60), st.integers(0, 9))
 def test_an_epoch_has_exactly_its_size_and_depends_only_on_the_seed(labels, balanced, size, epoch):
     count = 2 * len(labels)
-    found = Anchors(np.arange(count), np.zeros((count, 3)), np.array(labels + [ANY_CLASS] * len(labels)))
+    found = SphereCenters(np.arange(count), np.zeros((count, 3)), np.array(labels + [ANY_CLASS] * len(labels)))
     draws, again, other = (SphereSampler(found, 2.0, balanced, size, seed).draws(epoch) for seed in (0, 0, 1))
     assert len(draws) == size
     assert draws == again != other
@@ -50,8 +50,8 @@ def test_balanced_draws_share_the_epoch_among_the_classes_present(caplog):
 
 
 def test_a_large_split_keeps_few_anchors_but_every_class(monkeypatch):
-    monkeypatch.setattr(anchors, "MOST_ANCHORS", 10)
-    found = segmentation_data().sampler(WANTED).anchors
+    monkeypatch.setattr(sphere_centers, "MOST_ANCHORS", 10)
+    found = segmentation_data().sampler(WANTED).sphere_centers
     assert Counter(found.labels.tolist()) == {ANY_CLASS: 10, 0: 5, 1: 5}
 
 

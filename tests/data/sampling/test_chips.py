@@ -8,10 +8,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pcdet_lite.data import DetectionDataModule
-from pcdet_lite.data.sampling.chip_sampler import ChipSampler, FrameLayout, cover
+from pcdet_lite.data.sampling.chip_sampler import ChipSampler, FrameLayout, cover_with_chips
 from pcdet_lite.data.sampling.frames import Draw
 from pcdet_lite.structures import InputSpec, UserError
-from tests.scenes import CAR, InMemory, inside, street, survey
+from tests.scenes import CAR, InMemory, inside, street, summary
 
 STILL = {"paste": {"quota": 0}, "augment": {"flip_y": 0, "rotation": 0, "scale": (1, 1)}}
 hull_lists = st.lists(st.tuples(*[st.floats(-60, 60)] * 2, *[st.floats(0.1, 12)] * 2), max_size=25)
@@ -22,13 +22,13 @@ def hulls_of(rows):
     return np.column_stack([rows[:, :2], rows[:, :2] + rows[:, 2:]])
 
 
-def holds(centre, side, hull):
-    return (np.abs(np.reshape(hull, (2, 2)) - centre) <= side / 2 + 1e-9).all()
+def holds(centre, side, aabb):
+    return (np.abs(np.reshape(aabb, (2, 2)) - centre) <= side / 2 + 1e-9).all()
 
 
 def layout(rows, labels=None):
-    hulls, ground = hulls_of(rows), np.random.default_rng(0).uniform(-100, 100, (200, 2))
-    return FrameLayout(hulls, np.zeros(len(hulls), int) if labels is None else np.array(labels), ground)
+    aabbs, ground = hulls_of(rows), np.random.default_rng(0).uniform(-100, 100, (200, 2))
+    return FrameLayout(aabbs, np.zeros(len(aabbs), int) if labels is None else np.array(labels), ground)
 
 
 def sampler(layouts, negatives=None, balanced=False, size=None, **options):
@@ -41,17 +41,17 @@ def datamodule(scenes, **settings):
 
 @given(hull_lists, st.integers(0, 99))
 def test_every_box_that_fits_lies_wholly_in_a_chip_and_no_chip_is_idle(rows, seed):
-    hulls, covered = hulls_of(rows), set()
-    for centre, held in cover(hulls, 10.0, np.random.default_rng(seed)):
-        assert all(holds(centre, 10, hulls[index]) for index in held)
+    aabbs, covered = hulls_of(rows), set()
+    for centre, held in cover_with_chips(aabbs, 10.0, np.random.default_rng(seed)):
+        assert all(holds(centre, 10, aabbs[index]) for index in held)
         assert set(held) - covered
         covered |= set(held)
-    assert covered == {index for index, hull in enumerate(hulls) if (hull[2:] - hull[:2]).max() <= 10}
+    assert covered == {index for index, aabb in enumerate(aabbs) if (aabb[2:] - aabb[:2]).max() <= 10}
 
 
 def test_a_cluster_takes_one_chip():
-    hulls = hulls_of([(0, 0, 1, 1), (50, 0, 1, 1), (3, 2, 1, 1), (1, 5, 1, 1)])
-    assert [held for _, held in cover(hulls, 10.0, np.random.default_rng(0))] == [[0, 2, 3], [1]]
+    aabbs = hulls_of([(0, 0, 1, 1), (50, 0, 1, 1), (3, 2, 1, 1), (1, 5, 1, 1)])
+    assert [held for _, held in cover_with_chips(aabbs, 10.0, np.random.default_rng(0))] == [[0, 2, 3], [1]]
 
 
 def test_epochs_keep_their_length_while_the_chips_and_their_count_change():
@@ -90,13 +90,13 @@ def test_balancing_gives_a_rare_class_as_many_chips_and_keeps_the_negatives_shar
 
 
 def test_chips_turn_on_for_a_survey_and_not_for_a_street():
-    large, small = datamodule([survey("a")]), datamodule([street("a")])
+    large, small = datamodule([summary("a")]), datamodule([street("a")])
     assert (large.spec.view[3] - large.spec.view[0], small.spec.chip_range) == (32, None)
     assert "across, and a model holds 200" in large.choices["chips"].reason
 
 
 def test_a_chip_holds_its_window_s_points_and_boxes_on_its_own_ground():
-    scene, data = survey("a"), datamodule([survey("a")], **STILL)
+    scene, data = summary("a"), datamodule([summary("a")], **STILL)
     examples = data.examples(InputSpec())
     for draw in data.sampler(InputSpec()).draws(0)[:12]:
         chip = examples.example(draw)
@@ -107,7 +107,7 @@ def test_a_chip_holds_its_window_s_points_and_boxes_on_its_own_ground():
 
 
 def test_reading_a_chip_does_not_read_the_scene():
-    data = datamodule([survey("a")])
+    data = datamodule([summary("a")])
     loader = data.train_dataloader()
     data.dataset.read = pytest.fail
     assert sum(len(batch) for batch in loader) == data.sampler(InputSpec()).epoch_size
@@ -124,7 +124,7 @@ def test_a_box_cut_by_the_edge_is_ignored_and_never_background():
 
 
 def test_objects_from_all_over_the_scene_are_pasted_onto_a_chip_s_ground():
-    data = datamodule([survey("a")], paste={"quota": 8}, augment=STILL["augment"])
+    data = datamodule([summary("a")], paste={"quota": 8}, augment=STILL["augment"])
     examples, draws = data.examples(InputSpec()), data.sampler(InputSpec()).draws(0)
     assert {examples.example(draw).boxes.ignore.all() for draw in draws if not draw.window[2:]} == {True}
     chip = examples.example(next(draw for draw in draws if draw.window[2:]))
@@ -145,17 +145,17 @@ def test_a_box_larger_than_a_chip_is_reported_with_the_size_to_set(caplog):
 
 
 def test_chips_do_not_depend_on_the_worker_count():
-    first, second = (list(datamodule([survey("a")], epoch_size=8, num_workers=n).train_dataloader()) for n in (0, 2))
+    first, second = (list(datamodule([summary("a")], epoch_size=8, num_workers=n).train_dataloader()) for n in (0, 2))
     assert all(torch.equal(a.points, b.points) for a, b in zip(first, second, strict=True))
 
 
 def test_augmenting_never_cuts_the_objects_that_a_chip_was_placed_for():
-    data = datamodule([survey("a", cars=60)], paste={"quota": 0}, augment={"rotation": 3.1}, negative_chips=0)
+    data = datamodule([summary("a", cars=60)], paste={"quota": 0}, augment={"rotation": 3.1}, negative_chips=0)
     examples = data.examples(InputSpec())
     for draw in data.sampler(InputSpec()).draws(0):
         assert (~examples.example(draw).boxes.ignore).sum() >= len(draw.window[2:]) / 2
 
 
 def test_a_chip_has_one_ground_however_much_is_read_around_it():
-    chips = datamodule([survey("a")]).chips
+    chips = datamodule([summary("a")]).chips
     assert chips.read(0, (10.0, 20.0), spare=1.5).origin == pytest.approx(chips.read(0, (10.0, 20.0)).origin, abs=1e-3)

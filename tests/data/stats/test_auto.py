@@ -60,7 +60,7 @@ def test_the_range_ends_where_full_scans_are_no_longer_labelled(tmp_path):
     whole, front = (folder_data(write_folder(tmp_path / str(i), part)) for i, part in enumerate((scenes, in_front)))
     assert whole.spec.point_range[0] < -20
     assert 0 < front.spec.point_range[0] < 5
-    assert front.census.in_range.all()
+    assert front.box_filters.in_range.all()
     assert "towards -x it ends with the labels" in front.choices["point_range"].reason
 
 

@@ -11,13 +11,13 @@ from pcdet_lite.structures import UserError
 from tests.io.label_files import datumaro, labelcloud, save, sustechpoints
 from tests.io.point_files import WRITERS, street_scan, write_scan
 
-TRIALS = 100
+SELF_TESTS = 100
 INTRUDERS = (b"", b"0", b"-", b"\n", b" ", b",", b'"', b"nan", b"e999", b"99999999999", b"\0", b"\xff\xff\xff\x7f")
 
 
 def results_of_damaged_copies(path, read):
     whole, rng = path.read_bytes(), np.random.default_rng(0)
-    for _ in range(TRIALS):
+    for _ in range(SELF_TESTS):
         data = bytearray(whole)
         for _ in range(rng.integers(1, 3)):
             start = int(len(data) * rng.random() ** 2)  # headers matter most

@@ -172,7 +172,7 @@ def test_real_ply_npy_and_las_files_match_their_libraries(real_data):
         cloud = read_points(path)
         assert_array_equal(np.c_[cloud.xyz, cloud.features["intensity"]], np.load(path))
     for path in surveys:
-        cloud, survey = read_points(path), laspy.read(path, laz_backend=laspy.LazBackend.Lazrs)
-        assert_array_equal(cloud.xyz, survey.xyz)
+        cloud, summary = read_points(path), laspy.read(path, laz_backend=laspy.LazBackend.Lazrs)
+        assert_array_equal(cloud.xyz, summary.xyz)
         for ours, theirs in (("intensity", "intensity"), ("classification", "classification"), ("time", "gps_time")):
-            assert_array_equal(cloud.features[ours], survey[theirs])
+            assert_array_equal(cloud.features[ours], summary[theirs])

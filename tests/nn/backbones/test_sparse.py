@@ -9,7 +9,7 @@ from pcdet_lite.nn.backbones.sparse import SparseBackbone, SparseStage
 from pcdet_lite.nn.layers.sparse import spconv_backend, tensor
 from pcdet_lite.nn.layers.sparse.spconv_backend import SpconvTensor, on_best_backend, spconv_works
 from pcdet_lite.nn.layers.sparse.tensor import SparseTensor, VoxelFeatures
-from pcdet_lite.ops.sparse_table import Window
+from pcdet_lite.ops.sparse_table import ConvGeometry
 from tests.ops.devices import needs_gpu
 
 CPU = torch.device("cpu")
@@ -130,6 +130,6 @@ def test_a_gpu_gives_the_cpu_s_map_on_its_best_backend():
 def test_spconv_agrees_on_a_kernel_of_one_voxel(spconv):
     voxels = random_voxels(3)
     weight = torch.randn(6, 1, 1, 1, voxels.features.shape[1])
-    window = Window((1, 1, 1), (1, 1, 1), (0, 0, 0))
+    window = ConvGeometry((1, 1, 1), (1, 1, 1), (0, 0, 0))
     expected = voxels.features @ weight.flatten(1).T
     torch.testing.assert_close(SpconvTensor.of(voxels).convolve(weight, window).features, expected)

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from pcdet_lite.nn import CenterHead
 from pcdet_lite.nn.heads.center.groups import choose_groups
 from pcdet_lite.nn.heads.center.head import CenterMaps
-from pcdet_lite.nn.nms import Suppression
+from pcdet_lite.nn.nms import NMS
 from pcdet_lite.processing.pack import pack
 from pcdet_lite.structures import Boxes, DataSpec, InputSpec, Scene, UserError
 
@@ -21,7 +21,7 @@ CAR = (1.3, 9.1, 0.2, 4.0, 2.0, 1.5, 2.5)
 
 
 def head_of(groups=GROUPS, suppression=None, **settings):
-    suppression = suppression or Suppression("rotated", 0.1, 20)
+    suppression = suppression or NMS("rotated", 0.1, 20)
     return CenterHead(4, DATA, groups, True, suppression, width=4, branch_width=None, **settings)
 
 
@@ -107,9 +107,7 @@ def test_cells_around_two_neighbours_learn_the_nearer_one():
     assert pull.count_nonzero() == 15
 
 
-@pytest.mark.parametrize(
-    "settings", [{}, {"heading": "axis", "reach": 1, "suppression": Suppression("voting", 0.1, 20)}]
-)
+@pytest.mark.parametrize("settings", [{}, {"heading": "axis", "reach": 1, "suppression": NMS("voting", 0.1, 20)}])
 def test_maps_that_minimise_the_loss_decode_to_the_boxes_on_any_extent(settings):
     head, elsewhere = head_of(**settings), DataSpec(DATA.classes, (-9.0, -3.0, -2.0, 3.0, 15.0, 2.0))
     truth = Boxes.of([(-8.9, -2.8, 1, 0.8, 0.6, 1.7, -1), CAR], ["Walker", "Car"], velocity=[(1, 0), (-2, 0.5)])
@@ -150,4 +148,4 @@ def test_groups_must_name_each_class_once(groups):
 
 def test_radii_must_match_the_groups():
     with pytest.raises(UserError, match="radii needs 2 values"):
-        head_of(suppression=Suppression("circle", 0.1, 20, radii=(1.0,)))
+        head_of(suppression=NMS("circle", 0.1, 20, radii=(1.0,)))

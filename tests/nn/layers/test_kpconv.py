@@ -31,9 +31,9 @@ def cloud(request, monkeypatch):
     return torch.rand(30, 3), torch.randn(30, 5, requires_grad=True)
 
 
-def around(xyz, radius):
+def neighbors(xyz, radius):
     level = Level(xyz, torch.tensor([0, len(xyz)]), CELL, radius, len(xyz))
-    return level.around(level)
+    return level.neighbors_of(level)
 
 
 def assert_same_with_gradients(found, expected, inputs):
@@ -47,7 +47,7 @@ def test_the_rigid_convolution_and_its_gradients_match_the_formula(cloud):
     xyz, features = cloud
     conv = KPConv(5, 4, CELL)
     expected = by_the_formula(conv.weight, lambda _: conv.kernel_points, xyz, features, 0.5)
-    assert_same_with_gradients(conv(features, around(xyz, 0.5), []), expected, [features, conv.weight])
+    assert_same_with_gradients(conv(features, neighbors(xyz, 0.5), []), expected, [features, conv.weight])
 
 
 def test_the_deformable_convolution_its_regulariser_and_their_gradients_match_the_formula(cloud):
@@ -58,7 +58,7 @@ def test_the_deformable_convolution_its_regulariser_and_their_gradients_match_th
     offsets = by_the_formula(inner.weight, lambda _: inner.kernel_points, xyz, features, 0.7) + conv.offsets.bias
     moved = conv.kernel_points + SIGMA * offsets.view(30, 15, 3)
     expected = by_the_formula(conv.weight, moved.__getitem__, xyz, features, 0.7)
-    assert_same_with_gradients(conv(features, around(xyz, 0.7), layers), expected, [features, *conv.parameters()])
+    assert_same_with_gradients(conv(features, neighbors(xyz, 0.7), layers), expected, [features, *conv.parameters()])
 
     gaps = xyz[None] - xyz[:, None]
     squared = (gaps[:, None] - moved[:, :, None]).square().sum(dim=3)
@@ -107,7 +107,7 @@ def test_the_pyramid_holds_each_clouds_barycentres_and_nearest_points():
         np.testing.assert_allclose(sorted(centres.tolist()), expected, atol=1e-6)
         np.testing.assert_array_equal(coarse.nearest(fine)[own] - cells.start, KDTree(centres).query(cloud)[1])
         # By distance, since the two points of a cell tie.
-        table = fine.around(coarse).table[cells]
+        table = fine.neighbors_of(coarse).table[cells]
         distances = (xyz[table] - coarse.xyz[cells, None]).norm(dim=2).where(table >= 0, torch.inf)
         np.testing.assert_allclose(distances, KDTree(cloud).query(centres, 6, distance_upper_bound=0.5)[0], atol=1e-6)
 

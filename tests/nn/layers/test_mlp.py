@@ -6,7 +6,7 @@ import pytest
 import torch
 from hypothesis import given
 
-from pcdet_lite.engine.sync_batchnorm import SyncedNorms
+from pcdet_lite.engine.sync_batchnorm import SyncBatchNorm
 from pcdet_lite.nn.layers.mlp import mlp, pooled
 from tests.ops.devices import on_one_device
 from tests.ops.inputs import offsets_of
@@ -57,7 +57,7 @@ def test_enough_groups_for_several_threads_do_too():
 
 
 def test_a_norm_that_is_shared_between_ranks_sees_every_row():
-    layers, seen = SyncedNorms().apply(mlp([3, 4])), []
+    layers, seen = SyncBatchNorm().apply(mlp([3, 4])), []
     layers[1].forward = lambda rows: seen.append(len(rows)) or rows
     pooled(list(layers), torch.randn(7, 3), torch.tensor([0, 3, 7]))
     assert seen == [7]

@@ -2,7 +2,7 @@ import pytest
 import torch
 
 from pcdet_lite.nn.layers.mlp import mlp
-from pcdet_lite.nn.layers.set_abstraction import PointSet, Scale, SetAbstraction
+from pcdet_lite.nn.layers.set_abstraction import PointSet, SAScale, SetAbstraction
 
 
 def padded_group(pool, xyz, features, centre, inner):
@@ -16,7 +16,7 @@ def padded_group(pool, xyz, features, centre, inner):
 @pytest.mark.parametrize(("channels", "shells"), [(1, True), (12, True), (12, False)])
 def test_real_neighbours_give_the_values_and_gradients_of_padded_groups(channels, shells):
     torch.manual_seed(0)
-    layer = SetAbstraction(channels, [Scale(0.3, 8, (8, 16)), Scale(0.8, 6, (8, 8))], shells)
+    layer = SetAbstraction(channels, [SAScale(0.3, 8, (8, 16)), SAScale(0.8, 6, (8, 8))], shells)
     xyz, features = torch.rand(2, 60, 3) * 2, torch.randn(2, 60, channels, requires_grad=True)
     layer(PointSet(xyz, features), xyz[:, :10])  # moves the running statistics off 0 and 1
     layer.eval()

@@ -13,7 +13,7 @@ from pcdet_lite.nn.backbones.bev import conv_block
 from pcdet_lite.nn.heads.center.groups import check_groups, choose_groups
 from pcdet_lite.nn.heads.center.targets import Centres, Grid, draw_heatmap, regressing_cells
 from pcdet_lite.nn.heads.heading import AxisHeading, VectorHeading
-from pcdet_lite.nn.nms import Suppression
+from pcdet_lite.nn.nms import NMS
 from pcdet_lite.ops.backend.arguments import constant
 from pcdet_lite.structures import Batch, Choice, DataSpec, DataStats, Decoded, UserError
 
@@ -59,7 +59,7 @@ class CenterHead(nn.Module):
         data: DataSpec,
         groups: Sequence[Sequence[str]],
         velocity: bool,
-        suppression: Suppression,
+        suppression: NMS,
         width: PositiveInt = 64,
         branch_width: PositiveInt | None = 64,
         heading: Literal["vector", "axis"] = "vector",

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from pcdet_lite.nn.nms import hull_sizes
+from pcdet_lite.nn.nms import aabb_sizes
 from pcdet_lite.ops.backend.arguments import constant
 from pcdet_lite.structures import Batch
 
@@ -70,7 +70,7 @@ def draw_heatmap(batch: Batch, centres: Centres, channel: Tensor, channels: int)
     """
     grid, counted = centres.grid, centres.counted
     radius = gaussian_radius(batch.boxes[:, 3:5] / grid.cell)[:, None]
-    outline = (hull_sizes(batch.boxes) / grid.cell / 2).ceil().long()
+    outline = (aabb_sizes(batch.boxes) / grid.cell / 2).ceil().long()
     reach = torch.where(counted[:, None], radius, outline.maximum(radius))
     box, cells = _windows((centres.peak - reach).clamp(min=0), (centres.peak + reach).minimum(grid.last))
 

@@ -4,8 +4,8 @@ import torch
 from torch import Tensor
 
 from pcdet_lite.nn.heads.heading import Heading
-from pcdet_lite.nn.heads.vote.head import Output
-from pcdet_lite.nn.nms import Suppression
+from pcdet_lite.nn.heads.vote.head import VoteOutput
+from pcdet_lite.nn.nms import NMS
 from pcdet_lite.structures import Decoded
 
 MIN_SIZE = 0.1
@@ -17,7 +17,7 @@ def decode_boxes(candidates: Tensor, codes: Tensor, heading: Heading, guide: Ten
     return torch.cat([centres, sizes, heading.decode(codes[:, 6:], guide)[:, None]], dim=1)
 
 
-def decode(output: Output, heading: Heading, suppression: Suppression, score_threshold: float) -> list[Decoded]:
+def decode(output: VoteOutput, heading: Heading, suppression: NMS, score_threshold: float) -> list[Decoded]:
     boxes = decode_boxes(output.candidates.flatten(0, 1), output.box_codes.flatten(0, 1), heading)
     scores, labels = output.class_logits.sigmoid().max(dim=-1)
     clouds = map(Decoded, boxes.unflatten(0, scores.shape), scores, labels)

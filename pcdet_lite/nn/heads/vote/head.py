@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from pcdet_lite.nn.layers.mlp import mlp
-from pcdet_lite.nn.layers.set_abstraction import PointSet, Scale, SetAbstraction
+from pcdet_lite.nn.layers.set_abstraction import PointSet, SAScale, SetAbstraction
 
 
 @dataclass(frozen=True)
@@ -17,7 +17,7 @@ class Foreground:
 
 
 @dataclass(frozen=True)
-class Output:
+class VoteOutput:
     """For each of B clouds and S seeds, in float32."""
 
     foreground: list[Foreground]
@@ -34,7 +34,7 @@ class CandidateLayer(nn.Module):
     max_shift: Tensor
 
     def __init__(
-        self, seed_channels: int, point_channels: int, width: int, max_shift: Sequence[float], scales: Sequence[Scale]
+        self, seed_channels: int, point_channels: int, width: int, max_shift: Sequence[float], scales: Sequence[SAScale]
     ) -> None:
         super().__init__()
         self.shift = nn.Sequential(*mlp([seed_channels, width], eps=1e-3), nn.Linear(width, 3))
@@ -49,7 +49,7 @@ class CandidateLayer(nn.Module):
         return self.abstraction(points, candidates), shifts
 
 
-class Head(nn.Module):
+class VoteHead(nn.Module):
     def __init__(self, in_channels: int, widths: Sequence[int], classes: int, heading_channels: int) -> None:
         super().__init__()
         width = widths[-1]

@@ -11,7 +11,7 @@ from torch.nn import functional as F
 from pcdet_lite import ops
 from pcdet_lite.nn.heads.heading import Heading
 from pcdet_lite.nn.heads.vote.decode import decode_boxes
-from pcdet_lite.nn.heads.vote.head import Foreground, Output
+from pcdet_lite.nn.heads.vote.head import Foreground, VoteOutput
 from pcdet_lite.nn.layers.set_abstraction import even_offsets
 from pcdet_lite.ops.backend.arguments import constant
 from pcdet_lite.structures import Batch
@@ -35,13 +35,13 @@ class Assignment:
 
 
 @dataclass(frozen=True)
-class Loss:
+class VoteLoss:
     heading: Heading
     score_target: Literal["centerness", "iou"]
     beta: float
     weights: Mapping[Term, float]
 
-    def __call__(self, output: Output, batch: Batch) -> dict[str, Tensor]:
+    def __call__(self, output: VoteOutput, batch: Batch) -> dict[str, Tensor]:
         positives = assign(output.candidates, batch, batch.boxes, POSITIVE_DISTANCE)
         candidates, codes = (_only(positives, values) for values in (output.candidates, output.box_codes))
         boxes = decode_boxes(candidates, codes, self.heading, guide=positives.boxes[:, 6])
@@ -55,7 +55,7 @@ class Loss:
             terms["foreground"] = torch.stack([_foreground(scored, batch) for scored in output.foreground]).sum()
         return {name: self.weights.get(name, 1.0) * term for name, term in terms.items()}
 
-    def _score(self, output: Output, positives: Assignment, boxes: Tensor) -> Tensor:
+    def _score(self, output: VoteOutput, positives: Assignment, boxes: Tensor) -> Tensor:
         logits, clouds = output.class_logits.flatten(0, 1), len(output.class_logits)
         with torch.no_grad():
             if self.score_target == "centerness":
@@ -80,7 +80,7 @@ class Loss:
         }
         return {name: _mean(error, positives.inside) for name, error in errors.items()}
 
-    def _shift(self, output: Output, batch: Batch) -> Tensor:
+    def _shift(self, output: VoteOutput, batch: Batch) -> Tensor:
         voters = assign(output.seeds, batch, _with_margin(batch.boxes))
         centres = voters.boxes[:, :3] + constant([0, 0, SEED_MARGIN], voters.boxes)
         return _mean(self._distance(_only(voters, output.shifts), centres - output.seeds.flatten(0, 1)), voters.inside)

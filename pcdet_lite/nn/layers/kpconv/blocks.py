@@ -6,7 +6,7 @@ from torch.nn import functional as F
 
 from pcdet_lite.nn.layers.kpconv.conv import Deformation, KPConv
 from pcdet_lite.nn.layers.kpconv.pyramid import Neighborhoods
-from pcdet_lite.nn.layers.mlp import RowNorm
+from pcdet_lite.nn.layers.mlp import SafeBatchNorm1d
 from pcdet_lite.ops.neighbor_max import neighbor_max
 
 SLOPE, NORM_MOMENTUM = 0.1, 0.02
@@ -17,45 +17,55 @@ def activation() -> nn.Module:
 
 
 def norm(width: int) -> nn.Module:
-    return RowNorm(width, momentum=NORM_MOMENTUM)
+    return SafeBatchNorm1d(width, momentum=NORM_MOMENTUM)
 
 
-def unary(before: int, after: int, activated: bool = True) -> nn.Module:
-    return nn.Sequential(nn.Linear(before, after, bias=False), norm(after), *[activation()] * activated)
+def unary(in_channels: int, out_channels: int, activated: bool = True) -> nn.Module:
+    return nn.Sequential(
+        nn.Linear(in_channels, out_channels, bias=False), norm(out_channels), *[activation()] * activated
+    )
 
 
-class Simple(nn.Module):
-    def __init__(self, before: int, after: int, cell: float, deformable: bool = False) -> None:
+class KPConvBlock(nn.Module):
+    def __init__(self, in_channels: int, out_channels: int, cell: float, deformable: bool = False) -> None:
         super().__init__()
-        self.conv, self.norm, self.activation = KPConv(before, after, cell, deformable), norm(after), activation()
+        self.conv, self.norm, self.activation = (
+            KPConv(in_channels, out_channels, cell, deformable),
+            norm(out_channels),
+            activation(),
+        )
 
-    def forward(self, features: Tensor, around: Neighborhoods, deformations: list[Deformation]) -> Tensor:
-        return self.activation(self.norm(self.conv(features, around, deformations)))
+    def forward(self, features: Tensor, neighbors: Neighborhoods, deformations: list[Deformation]) -> Tensor:
+        return self.activation(self.norm(self.conv(features, neighbors, deformations)))
 
 
 class Bottleneck(nn.Module):
     """A residual block whose convolution is `inner` wide. A strided one has the next level's points as its centres."""
 
-    def __init__(self, before: int, inner: int, after: int, cell: float, deformable: bool, strided: bool) -> None:
+    def __init__(
+        self, in_channels: int, inner: int, out_channels: int, cell: float, deformable: bool, strided: bool
+    ) -> None:
         super().__init__()
         self.strided = strided
-        self.reduce = nn.Identity() if before == inner else unary(before, inner)
-        self.conv = Simple(inner, inner, cell, deformable)
-        self.expand = unary(inner, after, activated=False)
-        self.shortcut = nn.Identity() if before == after else unary(before, after, activated=False)
+        self.reduce = nn.Identity() if in_channels == inner else unary(in_channels, inner)
+        self.conv = KPConvBlock(inner, inner, cell, deformable)
+        self.expand = unary(inner, out_channels, activated=False)
+        self.shortcut = (
+            nn.Identity() if in_channels == out_channels else unary(in_channels, out_channels, activated=False)
+        )
 
-    def forward(self, features: Tensor, around: Neighborhoods, deformations: list[Deformation]) -> Tensor:
-        shortcut = self.shortcut(neighbor_max(features, around.table) if self.strided else features)
-        residual = self.expand(self.conv(self.reduce(features), around, deformations))
+    def forward(self, features: Tensor, neighbors: Neighborhoods, deformations: list[Deformation]) -> Tensor:
+        shortcut = self.shortcut(neighbor_max(features, neighbors.table) if self.strided else features)
+        residual = self.expand(self.conv(self.reduce(features), neighbors, deformations))
         return F.leaky_relu_(residual.add_(shortcut), SLOPE)
 
 
 class Chain(nn.ModuleList):
     """Blocks in a row, on the same points."""
 
-    def forward(self, features: Tensor, around: Neighborhoods, deformations: list[Deformation]) -> Tensor:
+    def forward(self, features: Tensor, neighbors: Neighborhoods, deformations: list[Deformation]) -> Tensor:
         for block in self:
-            features = block(features, around, deformations)
+            features = block(features, neighbors, deformations)
         return features
 
 

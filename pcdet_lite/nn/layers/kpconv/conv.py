@@ -20,14 +20,14 @@ WIDE = 64  # outputs. From here the sums cost little beside the product, so they
 class Deformation:
     """Where one layer moved its kernel points, and the two terms that keep them useful."""
 
-    around: Neighborhoods
+    neighbors: Neighborhoods
     points: Tensor  # [M, K, 3]
     extent: float
 
     def fit(self) -> Tensor:
         """The mean squared distance, in σ, from a kernel point to its closest neighbour."""
-        closest = closest_neighbors(self.around.xyz, self.around.centres, self.around.table, self.points)
-        gaps = self.around.xyz[closest] - self.around.centres[:, None] - self.points
+        closest = closest_neighbors(self.neighbors.xyz, self.neighbors.centres, self.neighbors.table, self.points)
+        gaps = self.neighbors.xyz[closest] - self.neighbors.centres[:, None] - self.points
         return (gaps / self.extent).square().sum() / max(closest.numel(), 1)
 
     def repulsion(self) -> Tensor:
@@ -51,18 +51,20 @@ class KPConv(nn.Module):
         self.register_buffer("kernel_points", random_kernel(RADIUS * cell))
         self.offsets = Offsets(in_channels, cell) if deformable else None
 
-    def forward(self, features: Tensor, around: Neighborhoods, deformations: list[Deformation]) -> Tensor:
+    def forward(self, features: Tensor, neighbors: Neighborhoods, deformations: list[Deformation]) -> Tensor:
         """[N, in] -> [M, out]. A deformable layer adds itself to `deformations`."""
         points = self.kernel_points[None]
         if self.offsets is not None:
-            points = points + self.extent * self.offsets(features, around)
-            deformations.append(Deformation(around, points, self.extent))
+            points = points + self.extent * self.offsets(features, neighbors)
+            deformations.append(Deformation(neighbors, points, self.extent))
         if torch.is_grad_enabled() and len(self.weight) >= WIDE:
-            return checkpoint(self._convolve, features, around, points, use_reentrant=False, preserve_rng_state=False)
-        return self._convolve(features, around, points)
+            return checkpoint(
+                self._convolve, features, neighbors, points, use_reentrant=False, preserve_rng_state=False
+            )
+        return self._convolve(features, neighbors, points)
 
-    def _convolve(self, features: Tensor, around: Neighborhoods, points: Tensor) -> Tensor:
-        sums = kernel_sums(around.xyz, around.centres, around.table, points, self.extent, features)
+    def _convolve(self, features: Tensor, neighbors: Neighborhoods, points: Tensor) -> Tensor:
+        sums = kernel_sums(neighbors.xyz, neighbors.centres, neighbors.table, points, self.extent, features)
         return F.linear(sums.flatten(1), self.weight.flatten(1))
 
 
@@ -72,7 +74,7 @@ class Offsets(nn.Module):
         self.conv = KPConv(in_channels, 3 * KERNEL_SIZE, cell)
         self.bias = nn.Parameter(torch.zeros(3 * KERNEL_SIZE))
 
-    def forward(self, features: Tensor, around: Neighborhoods) -> Tensor:
+    def forward(self, features: Tensor, neighbors: Neighborhoods) -> Tensor:
         """[M, K, 3] in σ. They are geometry, so they stay in float32."""
         with torch.autocast(features.device.type, enabled=False):
-            return (self.conv(features, around, []) + self.bias).unflatten(1, (KERNEL_SIZE, 3))
+            return (self.conv(features, neighbors, []) + self.bias).unflatten(1, (KERNEL_SIZE, 3))

@@ -29,7 +29,7 @@ class Level:
     radius: float
     limit: int  # of the neighbours of one centre
 
-    def around(self, centres: Level) -> Neighborhoods:
+    def neighbors_of(self, centres: Level) -> Neighborhoods:
         return Neighborhoods(self.xyz, centres.xyz, self._query(centres, self.radius, self.limit))
 
     def nearest(self, finer: Level) -> Tensor:

@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 
 from pcdet_lite.nn.layers.sparse.tensor import Sparse, SparseTensor, VoxelFeatures
-from pcdet_lite.ops.sparse_table import Window
+from pcdet_lite.ops.sparse_table import ConvGeometry
 
 log = logging.getLogger(__name__)
 
@@ -46,7 +46,7 @@ class SpconvTensor:
     def with_features(self, features: Tensor) -> SpconvTensor:
         return SpconvTensor(self.inner.replace_feature(features))
 
-    def convolve(self, weight: Tensor, window: Window) -> SpconvTensor:
+    def convolve(self, weight: Tensor, window: ConvGeometry) -> SpconvTensor:
         if window.submanifold and window.kernel == (1, 1, 1):  # spconv's shortcut for it reads the weight transposed
             return self.with_features(self.features.to(weight.dtype) @ weight.flatten(1).T)
         inner = self.inner.replace_feature(self.features.float())
@@ -92,8 +92,8 @@ def _agrees(device: torch.device, gradients: bool) -> bool:
     ]
 
     def results(sparse: Sparse) -> list[Tensor]:
-        sparse = sparse.convolve(first, Window()).convolve(second, Window(stride=(2, 2, 2)))
-        bev = sparse.convolve(last, Window((3, 1, 1), (2, 1, 1), (0, 0, 0))).voxels().to_map()
+        sparse = sparse.convolve(first, ConvGeometry()).convolve(second, ConvGeometry(stride=(2, 2, 2)))
+        bev = sparse.convolve(last, ConvGeometry((3, 1, 1), (2, 1, 1), (0, 0, 0))).voxels().to_map()
         return [bev, *(torch.autograd.grad(bev.square().sum(), leaves) if gradients else ())]
 
     with torch.set_grad_enabled(gradients):
@@ -107,9 +107,13 @@ def _spconv() -> ModuleType:
 
 
 @functools.cache
-def _layer(before: int, after: int, window: Window) -> torch.nn.Module:
+def _layer(in_channels: int, out_channels: int, window: ConvGeometry) -> torch.nn.Module:
     """One of spconv's layers, with no weights of its own. Those with one key share their level's table."""
     with torch.device("meta"):
         if window.submanifold:
-            return _spconv().SubMConv3d(before, after, window.kernel, bias=False, indice_key=str(window.kernel))
-        return _spconv().SparseConv3d(before, after, window.kernel, window.stride, window.padding, bias=False)
+            return _spconv().SubMConv3d(
+                in_channels, out_channels, window.kernel, bias=False, indice_key=str(window.kernel)
+            )
+        return _spconv().SparseConv3d(
+            in_channels, out_channels, window.kernel, window.stride, window.padding, bias=False
+        )

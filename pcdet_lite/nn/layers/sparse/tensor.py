@@ -10,7 +10,7 @@ from torch import Tensor
 
 from pcdet_lite.nn.backbones.bev import scatter_to_map
 from pcdet_lite.ops.sparse_conv import sparse_conv
-from pcdet_lite.ops.sparse_table import NeighborTable, Triple, Window, neighbor_table
+from pcdet_lite.ops.sparse_table import ConvGeometry, NeighborTable, Triple, neighbor_table
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,7 @@ class Sparse(Protocol):
 
     def with_features(self, features: Tensor) -> Self: ...
 
-    def convolve(self, weight: Tensor, window: Window) -> Self: ...
+    def convolve(self, weight: Tensor, window: ConvGeometry) -> Self: ...
 
     def voxels(self) -> VoxelFeatures: ...
 
@@ -46,7 +46,7 @@ class SparseTensor:
     keys: Tensor  # [V] rising
     grid: Triple
     clouds: int
-    tables: dict[Window, NeighborTable] = field(default_factory=dict)
+    tables: dict[ConvGeometry, NeighborTable] = field(default_factory=dict)
 
     @classmethod
     def of(cls, voxels: VoxelFeatures) -> SparseTensor:
@@ -57,7 +57,7 @@ class SparseTensor:
     def with_features(self, features: Tensor) -> SparseTensor:
         return replace(self, features=features)
 
-    def convolve(self, weight: Tensor, window: Window) -> SparseTensor:
+    def convolve(self, weight: Tensor, window: ConvGeometry) -> SparseTensor:
         if window not in self.tables:
             self.tables[window] = neighbor_table(self.keys, self.grid, window)
         features = sparse_conv(self.features, weight, self.tables[window])
