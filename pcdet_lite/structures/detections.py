@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from pcdet_lite.structures.scene import join_track_ids
+
 if TYPE_CHECKING:
     from torch import Tensor
 
@@ -21,6 +23,7 @@ class Detections:
     labels: np.ndarray  # [M] int64 indices into `classes`
     classes: tuple[str, ...]
     velocity: np.ndarray | None = None  # [M, 2] m/s, from a model that predicts it
+    track_ids: np.ndarray | None = None  # [M] int64, from a tracker: an object's id throughout its sequence
 
     @classmethod
     def empty(cls, classes: tuple[str, ...]) -> Detections:
@@ -36,6 +39,7 @@ class Detections:
             np.concatenate([part.labels for part in parts]),
             parts[0].classes,
             np.concatenate(velocities) if velocities else None,
+            join_track_ids(parts),
         )
 
     @property
@@ -47,9 +51,13 @@ class Detections:
         return len(self.boxes)
 
     def __getitem__(self, rows: np.ndarray | slice) -> Detections:
-        velocity = None if self.velocity is None else self.velocity[rows]
         return replace(
-            self, boxes=self.boxes[rows], scores=self.scores[rows], labels=self.labels[rows], velocity=velocity
+            self,
+            boxes=self.boxes[rows],
+            scores=self.scores[rows],
+            labels=self.labels[rows],
+            velocity=None if self.velocity is None else self.velocity[rows],
+            track_ids=None if self.track_ids is None else self.track_ids[rows],
         )
 
 

@@ -2,13 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, fields, replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+if TYPE_CHECKING:
+    from pcdet_lite.structures.detections import Detections
+
 UNLABELLED = -1
+NO_TRACK = -1
+
+
+def join_track_ids(parts: Sequence[Boxes] | Sequence[Detections]) -> np.ndarray | None:
+    """The parts' ids end to end, with NO_TRACK for a part that has none. None if no part has any."""
+    if all(part.track_ids is None for part in parts):
+        return None
+    return np.concatenate([np.full(len(p), NO_TRACK) if p.track_ids is None else p.track_ids for p in parts])
 
 
 @dataclass(frozen=True)
@@ -19,6 +31,7 @@ class Boxes:
     names: np.ndarray  # [M] str
     ignore: np.ndarray  # [M] bool: neither an object nor background
     velocity: np.ndarray  # [M, 2] float64, m/s; NaN where unknown
+    track_ids: np.ndarray | None = None  # [M] int64: an object's id throughout its sequence, or NO_TRACK
 
     @classmethod
     def of(
@@ -27,6 +40,7 @@ class Boxes:
         names: ArrayLike = (),
         ignore: ArrayLike | None = None,
         velocity: ArrayLike | None = None,
+        track_ids: ArrayLike | None = None,
     ) -> Boxes:
         """Build from lists or arrays. With no argument: a frame that is labelled and holds nothing."""
         rows = np.asarray(geometry, np.float64).reshape(-1, 7)
@@ -35,6 +49,7 @@ class Boxes:
             np.asarray(names, str).reshape(len(rows)),
             np.zeros(len(rows), bool) if ignore is None else np.asarray(ignore, bool),
             np.full((len(rows), 2), np.nan) if velocity is None else np.asarray(velocity, np.float64).reshape(-1, 2),
+            None if track_ids is None else np.asarray(track_ids, np.int64).reshape(len(rows)),
         )
 
     @classmethod
@@ -45,13 +60,23 @@ class Boxes:
             np.concatenate([part.names for part in parts]),
             np.concatenate([part.ignore for part in parts]),
             np.concatenate([part.velocity for part in parts]),
+            join_track_ids(parts),
         )
+
+    @classmethod
+    def from_arrays(cls, arrays: Mapping[str, np.ndarray]) -> Boxes:
+        """The inverse of `to_arrays`. Other entries of `arrays` are passed over."""
+        return cls(**{own.name: arrays[own.name] for own in fields(cls) if own.name in arrays})
+
+    def to_arrays(self) -> dict[str, np.ndarray]:
+        """The fields that are set, by name."""
+        return {name: array for name, array in vars(self).items() if array is not None}
 
     def __len__(self) -> int:
         return len(self.geometry)
 
     def __getitem__(self, rows: np.ndarray | slice) -> Boxes:
-        return Boxes(self.geometry[rows], self.names[rows], self.ignore[rows], self.velocity[rows])
+        return Boxes(**{name: array[rows] for name, array in self.to_arrays().items()})
 
 
 @dataclass(frozen=True)
@@ -64,6 +89,8 @@ class Scene:
     boxes: Boxes | None = None  # None: not labelled, which differs from holding no object
     point_labels: np.ndarray | None = None  # [N] integer class indices, or UNLABELLED
     origin: np.ndarray = field(default_factory=lambda: np.zeros(3))  # [3] float64
+    timestamp: float | None = None  # in seconds, for a scan of a sequence
+    pose: np.ndarray | None = None  # [4, 4] float64, from the file's coordinates to the sequence's fixed frame
 
     def __len__(self) -> int:
         return len(self.xyz)

@@ -35,8 +35,7 @@ class GTDatabase(Mapped):
 
     @cached_property
     def boxes(self) -> Boxes:
-        arrays = load_arrays(self.folder)
-        return Boxes(arrays["geometry"], arrays["names"], arrays["ignore"], arrays["velocity"])
+        return Boxes.from_arrays(load_arrays(self.folder))
 
     @cached_property
     def offsets(self) -> np.ndarray:
@@ -60,7 +59,7 @@ def _collect(dataset: Dataset, frames: Sequence[str], spec: DataSpec, num_worker
             parts.append(boxes)
             sizes.append(counts)
             file.write(points.tobytes())
-    save_arrays(folder, vars(Boxes.concatenate(parts)) | {"offsets": np.concatenate(sizes).cumsum()})
+    save_arrays(folder, Boxes.concatenate(parts).to_arrays() | {"offsets": np.concatenate(sizes).cumsum()})
 
 
 def _cut_out(dataset: Dataset, spec: DataSpec, frame: str) -> tuple[Boxes, np.ndarray, np.ndarray]:

@@ -43,8 +43,7 @@ class WindowIndex(Mapped):
         arrays = self._arrays
         points = arrays["points"].take(self._rows("point", frame, centre, reach), axis=0)
         points = points[(np.abs(points[:, :2] - centre) <= reach).all(axis=1)]
-        boxes = Boxes(*(arrays[name] for name in ("geometry", "names", "ignore", "velocity")))
-        boxes = boxes[self._rows("box", frame, centre, reach + arrays["box_radii"][frame])]
+        boxes = Boxes.from_arrays(arrays)[self._rows("box", frame, centre, reach + arrays["box_radii"][frame])]
         return Scene(
             str(arrays["frames"][frame]),
             points[:, :3].copy(),
@@ -88,7 +87,7 @@ def _write(dataset: Dataset, frames: Sequence[str], spec: DataSpec, side: float,
         "box_keys": column_keys(every.geometry, side),
         "box_radii": np.array([np.hypot(*own.geometry[:, 3:5].T).max(initial=0) / 2 for own in boxes]),
     }
-    save_arrays(folder, vars(every) | index)
+    save_arrays(folder, every.to_arrays() | index)
 
 
 def _read(dataset: Dataset, spec: DataSpec, frame: str) -> Scene:
