@@ -3,6 +3,7 @@
 from pcdet_lite.structures.batch import Batch
 from pcdet_lite.structures.detections import Decoded, Detections
 from pcdet_lite.structures.errors import UserError
+from pcdet_lite.structures.findings import Finding, Place
 from pcdet_lite.structures.scene import NO_TRACK, UNLABELLED, Boxes, Scene
 from pcdet_lite.structures.segmentation import Segmentation
 from pcdet_lite.structures.specs import Choice, DataSpec, DataStats, InputSpec, Task
@@ -17,7 +18,9 @@ __all__ = [
     "DataStats",
     "Decoded",
     "Detections",
+    "Finding",
     "InputSpec",
+    "Place",
     "Scene",
     "Segmentation",
     "Task",

@@ -81,14 +81,14 @@ def test_check_describes_the_data_draws_it_and_exits_0_with_warnings(tmp_path):
     assert ["Car", "1", "1", "4.00", "1.80", "1.60", "40.00"] in rows
     assert ["boxes", "that", "hold", "a", "point", "2", "100.00"] in rows
     assert "model.voxel_size = " in output
-    assert "Warning: the labels hold Car beside car" in output
+    assert "Warning: The labels hold Car beside car" in output
     assert len(list((tmp_path / "check/pictures").glob("*.png"))) == 2
 
 
 def test_the_advice_on_two_spellings_can_be_typed_as_it_is_printed(tmp_path):
     names = ["Vélo cargo", "vélo cargo", unicodedata.normalize("NFD", "vélo cargo")]
     root = write_folder(tmp_path / "a", [street(str(i), names=[name]) for i, name in enumerate([*names, names[0]])])
-    (advice,) = re.findall(r'add "(.*)"', "".join(diagnose(folder_data(root))))
+    (advice,) = re.findall(r'add "(.*)"', str(diagnose(folder_data(root))[0]))
     output = check(root, tmp_path / "check", advice).succeeded().output
     assert "Objects to learn: 3 Vélo cargo." in output
     assert "Warning" not in output

@@ -23,7 +23,7 @@ def miswritten(scene, mistake):
 
 
 def found_in(root, scenes, **settings):
-    return list(diagnose(folder_data(write_folder(root, scenes), **settings)))
+    return list(map(str, diagnose(folder_data(write_folder(root, scenes), **settings))))
 
 
 def test_true_labels_raise_no_alarm(tmp_path):
@@ -65,7 +65,7 @@ def test_scans_labelled_in_one_sector_are_pointed_out(tmp_path):
         return replace(scene, boxes=scene.boxes[x > np.abs(y)])
 
     (finding,) = found_in(tmp_path, list(map(in_view, demo_scenes(14))), point_range=(-30, -30, -3, 30, 30, 3))
-    assert "all boxes lie at bearings from -4" in finding
+    assert "All boxes lie at bearings from -4" in finding
 
 
 def test_two_scales_of_intensity_are_pointed_out(tmp_path):
@@ -87,7 +87,7 @@ def test_boxes_without_points_are_pointed_out(tmp_path):
 def test_validation_frames_that_cannot_be_scored_are_pointed_out(tmp_path):
     no_score, unseen = found_in(tmp_path, [street("a"), street("b", names=["Van"])])
     assert "give no score" in no_score
-    assert "only the validation frames hold Van" in unseen
+    assert "Only the validation frames hold Van" in unseen
 
 
 def test_a_validation_scan_without_a_feature_stops_the_run_before_it_starts(tmp_path):
