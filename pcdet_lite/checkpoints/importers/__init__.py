@@ -1,0 +1,1 @@
+"""Turn the checkpoints of other toolboxes into ours."""
