@@ -66,8 +66,9 @@ def has_kernels(tensor: Tensor) -> bool:
 
 
 def float32_on_cpu(*tensors: Tensor) -> bool:
-    """Whether a `cpu_only` kernel can stand in for torch's own op on these."""
-    return all(t.is_cpu and t.dtype == torch.float32 for t in tensors) and not torch.is_autocast_enabled("cpu")
+    """Whether a `cpu_only` kernel can stand in for torch's own op on these. A captured graph gets torch's own."""
+    eager = not torch.compiler.is_compiling() and not torch.is_autocast_enabled("cpu")
+    return eager and all(t.is_cpu and t.dtype == torch.float32 for t in tensors)
 
 
 def _to_cpu(arg: Any) -> Any:

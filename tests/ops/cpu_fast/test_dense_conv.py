@@ -4,6 +4,7 @@ import torch
 from hypothesis import given
 from torch.nn import functional as F
 
+from pcdet_lite.nn.backbones.bev import MapConv
 from pcdet_lite.ops.cpu_fast import winograd
 from pcdet_lite.ops.cpu_fast.dense_conv import dense_conv
 from tests.ops.devices import on_one_device
@@ -52,3 +53,9 @@ def test_autocast_is_honoured_and_a_map_of_other_channels_is_refused():
         assert dense_conv(torch.ones(1, 16, 4, 4), torch.ones(16, 16, 3, 3), 1, 1).dtype == torch.bfloat16
     with pytest.raises(ValueError, match=r"\[B, 16, rows, columns\], not \[1, 32, 4, 4\]"):
         dense_conv(torch.ones(1, 32, 4, 4), torch.ones(16, 16, 3, 3), 1, 1)
+
+
+@pytest.mark.parametrize("stride", [1, 2])
+def test_torch_export_captures_a_plain_convolution_and_none_of_our_kernels(stride):
+    graph = torch.export.export(MapConv(16, 16, 3, stride), (torch.ones(1, 16, 8, 8),)).graph
+    assert [node.target for node in graph.nodes if node.op == "call_function"] == [torch.ops.aten.conv2d.default]
