@@ -1,4 +1,4 @@
-"""A small job for each op, beside the same job in plain torch on the CPU. `python -m pcdet_lite.check` runs them.
+"""A small job for each op, beside its twin in `reference` on the CPU. `python -m pcdet_lite.check` runs them.
 
 Inputs are small whole numbers, so that both sides are exact and cannot differ over a tie.
 """
@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from pcdet_lite import ops
+from pcdet_lite.ops import reference
 from pcdet_lite.ops.cpu_fast.dense_conv import dense_conv
 from pcdet_lite.ops.cpu_fast.linear_max import LinearMax
 from pcdet_lite.ops.kernel_points import closest_neighbors, kernel_sums
@@ -21,7 +22,7 @@ from pcdet_lite.ops.sparse_table import ConvGeometry, neighbor_table
 Pairs = list[tuple[Tensor, Tensor]]  # what the op gave, and what it should have
 
 POINTS = 300
-TURN = 0.5  # radians: boxes are solved square to the axes, and given to the op turned
+TURN = 0.5  # radians, by which the boxes and their points are turned
 
 
 def _numbers(*shape: int, below: int = 12) -> Tensor:
@@ -30,10 +31,6 @@ def _numbers(*shape: int, below: int = 12) -> Tensor:
 
 def _distinct(rows: int, columns: int) -> Tensor:
     return _numbers(rows, columns).argsort(dim=0).float()
-
-
-def _squared_distances(a: Tensor, b: Tensor) -> Tensor:
-    return (a[..., :, None, :] - b[..., None, :, :]).square().sum(-1)
 
 
 def _turned(rows: Tensor) -> Tensor:
@@ -45,14 +42,8 @@ def _turned(rows: Tensor) -> Tensor:
 
 
 def _boxes() -> Tensor:
-    return torch.cat([_numbers(60, 3), _numbers(60, 4, below=4) * 2 + 1], dim=1)  # odd sides put no point on a face
-
-
-def _plain_iou(boxes: Tensor, axes: int) -> Tensor:
-    center, size = boxes[:, :axes], boxes[:, 3 : 3 + axes]
-    low, high = center - size / 2, center + size / 2
-    shared = (high.minimum(high[:, None]) - low.maximum(low[:, None])).clamp(min=0).prod(-1)
-    return shared / (size.prod(1) + size.prod(1)[:, None] - shared)
+    # Odd sides put no point on a face.
+    return _turned(torch.cat([_numbers(60, 3), _numbers(60, 4, below=4) * 2 + 1], dim=1))
 
 
 def _with_gradients(op: Callable[..., Tensor], plain: Callable[..., Tensor], device: str, *inputs: Tensor) -> Pairs:
@@ -67,52 +58,50 @@ def _with_gradients(op: Callable[..., Tensor], plain: Callable[..., Tensor], dev
 def _sampling(device: str) -> Pairs:
     pairs = []
     for points in (_numbers(POINTS, 3), _numbers(POINTS, 12)):
-        chosen, distances = [0], _squared_distances(points, points)
-        while len(chosen) < 20:
-            chosen.append(int(distances[chosen].amin(0).argmax()))
         xyz, features = points.to(device).tensor_split([3], dim=1)
-        pairs.append((ops.farthest_point_sample(xyz, 20, features=features)[0], torch.tensor(chosen)))
+        expected = reference.farthest_point_sample(points, 20, [0, POINTS])
+        pairs.append((ops.farthest_point_sample(xyz, 20, features=features), expected))
     return pairs
 
 
 def _ball_query(device: str) -> Pairs:
     xyz, pairs = _numbers(POINTS, 3), []
-    distances = _squared_distances(xyz[:40], xyz)
     for nearest in (False, True):
-        rank, order = (distances * nearest).where(distances < 2.5**2, torch.inf).sort(stable=True)
-        found = ops.ball_query(xyz.to(device), xyz[:40].to(device), 2.5, 8, nearest=nearest)
-        pairs.append((found, order.where(rank < torch.inf, -1)[:, :8]))
+        expected = reference.ball_query(xyz, xyz[:40], 2.5, 8, [0, POINTS], [0, 40], nearest=nearest)
+        pairs.append((ops.ball_query(xyz.to(device), xyz[:40].to(device), 2.5, 8, nearest=nearest), expected))
     return pairs
 
 
 def _box_iou(device: str) -> Pairs:
-    boxes = _turned(_boxes()).to(device)
+    boxes = _boxes()
     return [
-        (iou(boxes, boxes), _plain_iou(_boxes(), axes)) for iou, axes in ((ops.box_iou_bev, 2), (ops.box_iou_3d, 3))
+        (iou(boxes.to(device), boxes.to(device)), reference.box_iou(boxes, boxes, solid).float())
+        for iou, solid in ((ops.box_iou_bev, False), (ops.box_iou_3d, True))
     ]
 
 
 def _nms(device: str) -> Pairs:
-    iou, kept = _plain_iou(_boxes(), 2), [0]
-    for box in range(1, len(iou)):
-        kept += [box] if iou[box, kept].max() <= 0.123 else []
-    return [(ops.nms_bev(_turned(_boxes()).to(device), -torch.arange(len(iou)), 0.123), torch.tensor(kept))]
+    boxes, scores = _boxes(), -torch.arange(60)
+    return [(ops.nms_bev(boxes.to(device), scores, 0.123), reference.nms_bev(boxes, scores, 0.123))]
 
 
 def _points_in_boxes(device: str) -> Pairs:
-    xyz, boxes = _numbers(POINTS, 3), _boxes()
-    held, first = ((xyz[:, None] - boxes[:, :3]).abs() < boxes[:, 3:6] / 2).all(-1).max(1)
-    return [(ops.points_in_boxes(_turned(xyz).to(device), _turned(boxes).to(device)), first.where(held, -1))]
+    xyz, boxes = _turned(_numbers(POINTS, 3)), _boxes()
+    expected = reference.points_in_boxes(xyz, boxes, [0, POINTS], [0, 60])
+    return [(ops.points_in_boxes(xyz.to(device), boxes.to(device)), expected)]
 
 
 def _voxelize(device: str) -> Pairs:
-    xyz, values = _numbers(POINTS, 3), _distinct(POINTS, 5)
-    voxels = ops.voxelize(xyz.to(device), 4, (0, 0, 0, 12, 12, 12))
-    members = (voxels.coords.cpu()[:, None, [3, 2, 1]] == xyz // 4).all(-1)  # [V, N]
+    xyz, values, grid = _numbers(POINTS, 3), _distinct(POINTS, 5), ((4, 4, 4), (0, 0, 0, 12, 12, 12))
+    voxels, (members, _, _) = ops.voxelize(xyz.to(device), *grid), reference.voxelize(xyz, *grid, [0, POINTS])
+
+    def pooled(reduce: Callable[..., Tensor]) -> Callable[[Tensor], Tensor]:
+        return lambda values: torch.stack([reduce(values[rows], 0) for rows in members.values()])
+
     return [
-        (voxels.point_voxel, members.int().argmax(0)),
-        *_with_gradients(voxels.mean, lambda v: members.float() @ v / members.sum(1, keepdim=True), device, values),
-        *_with_gradients(voxels.max, lambda v: v.where(members[..., None], -1).amax(1), device, values),
+        (voxels.coords, torch.tensor([*members])),
+        *_with_gradients(voxels.mean, pooled(torch.mean), device, values),
+        *_with_gradients(voxels.max, pooled(torch.amax), device, values),
     ]
 
 
@@ -130,18 +119,17 @@ def _segment_max(device: str) -> Pairs:
 
 def _neighbor_max(device: str) -> Pairs:
     table, values = _distinct(POINTS, 40)[:6].T.long(), _distinct(POINTS, 20)
-    return _with_gradients(lambda v: neighbor_max(v, table.to(device)), lambda v: v[table].amax(1), device, values)
+    ours, plain = partial(neighbor_max, neighbors=table.to(device)), partial(reference.neighbor_max, neighbors=table)
+    return _with_gradients(ours, plain, device, values)
 
 
 def _kernel_points(device: str) -> Pairs:
     xyz, table, points = _numbers(POINTS, 3), _distinct(POINTS, 40)[:6].T.long(), _numbers(1, 15, 3) - 6
-    distances = _squared_distances(xyz[:40, None] + points, xyz[table])  # [M, K, H]
-    weights = (1 - distances.sqrt() / 8).clamp(min=0)
-    geometry = xyz.to(device), xyz[:40].to(device), table.to(device), points.to(device)
-    sums = _with_gradients(
-        lambda v: kernel_sums(*geometry, 8, v), lambda v: weights @ v[table], device, _numbers(POINTS, 20)
-    )
-    return [*sums, (closest_neighbors(*geometry), table.gather(1, distances.argmin(2)))]
+    geometry = xyz, xyz[:40], table, points
+    on_device = [part.to(device) for part in geometry]
+    ours, plain = partial(kernel_sums, *on_device, 8), partial(reference.kernel_sums, *geometry, 8)
+    sums = _with_gradients(ours, plain, device, _numbers(POINTS, 20))
+    return [*sums, (closest_neighbors(*on_device), reference.closest_neighbors(*geometry))]
 
 
 def _sparse_conv(device: str, stride: int) -> Pairs:

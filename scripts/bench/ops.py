@@ -20,7 +20,7 @@ from pcdet_lite import ops
 from pcdet_lite.cli.main import keep_freed_memory
 from scripts.bench.timing import figure, print_table, race, spread
 from tests.ops.inputs import random_boxes
-from tests.ops.naive import footprints
+from tests.ops.polygons import footprints
 
 THREADS = 2
 

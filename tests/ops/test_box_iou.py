@@ -6,7 +6,8 @@ import torch
 from hypothesis import given
 
 from pcdet_lite import ops
-from tests.ops import naive
+from pcdet_lite.ops import reference
+from tests.ops import polygons
 from tests.ops.devices import on_one_device
 from tests.ops.inputs import MAP_ORIGIN, on, random_boxes, seeds
 
@@ -18,7 +19,17 @@ BOTH = pytest.mark.parametrize(("iou", "solid"), [(ops.box_iou_bev, False), (ops
 @given(seeds)
 def test_iou_matches_shapely_on_random_boxes(device, iou, solid, seed):
     a, b = random_boxes(seed % 23, seed), random_boxes(seed % 19, seed + 1)
-    np.testing.assert_allclose(iou(*on(device, a, b)).cpu(), naive.box_iou(a, b, solid), atol=1e-12)
+    np.testing.assert_allclose(iou(*on(device, a, b)).cpu(), polygons.box_iou(a, b, solid), atol=1e-12)
+
+
+@pytest.mark.parametrize("solid", [False, True])
+@on_one_device
+@given(seeds)
+def test_the_plain_twin_matches_shapely_and_gives_boxes_that_are_apart_exactly_zero(solid, seed):
+    a, b = random_boxes(seed % 23, seed), random_boxes(seed % 19, seed + 1)
+    iou, expected = reference.box_iou(a, b, solid).numpy(), polygons.box_iou(a, b, solid)
+    np.testing.assert_allclose(iou, expected, atol=1e-12)
+    assert not iou[expected == 0].any()
 
 
 def test_edges_that_coincide_or_touch_give_the_exact_overlap(device):
@@ -32,6 +43,7 @@ def test_edges_that_coincide_or_touch_give_the_exact_overlap(device):
         ones = np.ones_like(x)
         boxes = np.c_[x * np.cos(turn), x * np.sin(turn), ones, length, width, ones, quarter * np.pi / 2 + turn]
         np.testing.assert_allclose(ops.box_iou_bev(*on(device, boxes, boxes)).cpu(), expected, atol=1e-12)
+        np.testing.assert_allclose(reference.box_iou(boxes, boxes), expected, atol=1e-12)
 
 
 @BOTH
@@ -55,4 +67,4 @@ def test_boxes_with_no_size_overlap_nothing(device, iou, solid):
 def test_map_coordinates_lose_no_detail(device, iou, solid):
     boxes = random_boxes(30)
     far = on(device, boxes + np.r_[MAP_ORIGIN, 0, 0, 0, 0])
-    np.testing.assert_allclose(iou(far, far).cpu(), naive.box_iou(boxes, boxes, solid), atol=1e-8)
+    np.testing.assert_allclose(iou(far, far).cpu(), polygons.box_iou(boxes, boxes, solid), atol=1e-8)

@@ -4,7 +4,7 @@ import torch
 from hypothesis import given
 
 from pcdet_lite import ops
-from tests.ops import naive
+from pcdet_lite.ops import reference
 from tests.ops.devices import on_one_device
 from tests.ops.inputs import MAP_ORIGIN, assert_equal, cloud, offsets_of, on, packed_clouds, random_boxes, seeds
 
@@ -16,14 +16,14 @@ def test_owners_match_the_naive_ones_on_ragged_clouds(device, clouds, seed, data
     box_offsets = offsets_of([data.draw(st.integers(0, 12)) for _ in offsets[1:]])
     boxes = random_boxes(box_offsets[-1], seed, spread=1)
     found = ops.points_in_boxes(*on(device, xyz, boxes), offsets=offsets, box_offsets=box_offsets)
-    assert_equal(found, naive.points_in_boxes(xyz, boxes, offsets, box_offsets))
+    assert_equal(found, reference.points_in_boxes(xyz, boxes, offsets, box_offsets))
 
 
 def test_far_and_huge_boxes_keep_their_points_in_map_coordinates(device):
     boxes = random_boxes(200, spread=15)
     boxes[0, :2], boxes[150:, 3:5] = 1e5, 40
     xyz = np.r_[cloud("random", 3000) * [20, 20, 1], boxes[:, :3]]
-    expected = naive.points_in_boxes(xyz, boxes, [0, len(xyz)], [0, 200])
+    expected = reference.points_in_boxes(xyz, boxes, [0, len(xyz)], [0, 200])
     assert_equal(ops.points_in_boxes(*on(device, xyz + MAP_ORIGIN, boxes + np.r_[MAP_ORIGIN, 0, 0, 0, 0])), expected)
 
 

@@ -6,7 +6,7 @@ from hypothesis import given
 from scipy.spatial import cKDTree
 
 from pcdet_lite import ops
-from tests.ops import naive
+from pcdet_lite.ops import reference
 from tests.ops.devices import on_one_device
 from tests.ops.inputs import MAP_ORIGIN, SHAPES, assert_equal, cloud, kitti_scan, offsets_of, on, packed_clouds
 
@@ -22,7 +22,7 @@ def test_neighbors_match_the_naive_ones_on_ragged_clouds(device, clouds, shell, 
     options = {"offsets": offsets, "center_offsets": center_offsets, "min_radius": inner, "nearest": nearest}
     found = ops.ball_query(*on(device, xyz, centers), outer, wanted, **options)
     assert found.dtype == torch.int64
-    assert_equal(found, naive.ball_query(xyz, centers, outer, wanted, **options))
+    assert_equal(found, reference.ball_query(xyz, centers, outer, wanted, **options))
 
 
 @pytest.mark.parametrize("nearest", [False, True])
@@ -32,7 +32,7 @@ def test_a_crowded_ball_keeps_the_best(device, shape, nearest):
     centers = xyz[::500]
     for wanted in (1, 16, 300):
         centers = centers[:1] if wanted == 300 else centers
-        expected = naive.ball_query(xyz, centers, 1.2, wanted, [0, 3000], [0, len(centers)], nearest=nearest)
+        expected = reference.ball_query(xyz, centers, 1.2, wanted, [0, 3000], [0, len(centers)], nearest=nearest)
         assert_equal(ops.ball_query(*on(device, xyz, centers), 1.2, wanted, nearest=nearest), expected)
 
 
@@ -44,7 +44,7 @@ def test_a_shell_holds_its_inner_face_and_its_centre_but_not_its_outer_face(devi
 
 def test_map_coordinates_lose_no_detail(device):
     xyz = cloud("lattice", 200) / 8
-    expected = naive.ball_query(xyz, xyz[:20], 0.1, 8, [0, 200], [0, 20], nearest=True)
+    expected = reference.ball_query(xyz, xyz[:20], 0.1, 8, [0, 200], [0, 20], nearest=True)
     far = on(device, xyz + MAP_ORIGIN)
     assert_equal(ops.ball_query(far, far[:20], 0.1, 8, nearest=True), expected)
 

@@ -5,8 +5,7 @@ import torch
 from hypothesis import given
 
 from pcdet_lite import ops
-from pcdet_lite.ops import nms
-from tests.ops import naive
+from pcdet_lite.ops import nms, reference
 from tests.ops.devices import on_one_device
 from tests.ops.inputs import MAP_ORIGIN, assert_equal, on, random_boxes, seeds
 
@@ -17,7 +16,7 @@ def test_nms_keeps_what_the_naive_loop_keeps(device, seed, count, threshold):
     boxes = random_boxes(count, seed, spread=4)
     boxes[::9, 3:5] *= 6
     scores = np.random.default_rng(seed).integers(0, 9, count) / 9  # with ties
-    assert_equal(ops.nms_bev(*on(device, boxes, scores), threshold), naive.nms_bev(boxes, scores, threshold))
+    assert_equal(ops.nms_bev(*on(device, boxes, scores), threshold), reference.nms_bev(boxes, scores, threshold))
 
 
 @pytest.mark.parametrize("origin", [np.zeros(3), MAP_ORIGIN], ids=["local", "map"])
@@ -25,7 +24,7 @@ def test_suppression_reaches_across_strips_and_among_far_boxes(device, monkeypat
     monkeypatch.setattr(nms, "STRIP", 50)
     boxes, scores = random_boxes(160, spread=6), -np.arange(160.0)
     boxes[::4, :2] += 3e7  # float32 rounds these centres by metres
-    expected = naive.nms_bev(boxes, scores, 0.1)
+    expected = reference.nms_bev(boxes, scores, 0.1)
     assert_equal(ops.nms_bev(*on(device, boxes + np.r_[origin, 0, 0, 0, 0], scores), 0.1), expected)
 
 

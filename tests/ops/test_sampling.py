@@ -5,8 +5,8 @@ import torch
 from hypothesis import given
 
 from pcdet_lite import ops
+from pcdet_lite.ops import reference
 from scripts.bench import fps_gpu
-from tests.ops import naive
 from tests.ops.devices import on_one_device
 from tests.ops.inputs import MAP_ORIGIN, SHAPES, assert_equal, cloud, kitti_scan, offsets_of, on, packed_clouds
 
@@ -20,20 +20,22 @@ def test_samples_match_the_naive_ones_on_ragged_clouds(device, clouds, count, ch
         on(device, xyz), count, offsets=offsets, features=on(device, features) if channels else None
     )
     assert found.dtype == torch.int64
-    assert_equal(found, naive.farthest_point_sample(np.c_[xyz, features], count, offsets))
+    assert_equal(found, reference.farthest_point_sample(np.c_[xyz, features], count, offsets))
 
 
 @pytest.mark.parametrize("shape", SHAPES)
 def test_pruning_a_large_cloud_changes_no_sample(device, shape):
     xyz = cloud(shape, 17_000)  # more than one point per thread and bucket on CUDA
-    assert_equal(ops.farthest_point_sample(on(device, xyz), 50), naive.farthest_point_sample(xyz, 50, [0, len(xyz)]))
+    assert_equal(
+        ops.farthest_point_sample(on(device, xyz), 50), reference.farthest_point_sample(xyz, 50, [0, len(xyz)])
+    )
 
 
 @pytest.mark.parametrize("scale", [0.05, 1, 20])
 def test_pruning_by_features_changes_no_sample(scale):
     xyz = cloud("random", 1500)
     features = scale * np.sin(xyz @ cloud("random", 35, seed=1).T)
-    expected = naive.farthest_point_sample(np.c_[xyz, features], 200, [0, 1500])
+    expected = reference.farthest_point_sample(np.c_[xyz, features], 200, [0, 1500])
     assert_equal(ops.farthest_point_sample(xyz, 200, features=features), expected)
 
 
@@ -46,13 +48,13 @@ def test_no_point_is_chosen_twice_and_minus_one_follows_the_last(device):
 def test_map_coordinates_lose_no_detail(device):
     xyz = cloud("lattice", 200) / 8  # float32 would round these to half a metre
     packed = np.r_[xyz + MAP_ORIGIN, xyz - MAP_ORIGIN]
-    expected = naive.farthest_point_sample(np.r_[xyz, xyz], 20, [0, 200, 400])
+    expected = reference.farthest_point_sample(np.r_[xyz, xyz], 20, [0, 200, 400])
     assert_equal(ops.farthest_point_sample(on(device, packed), 20, offsets=[0, 200, 400]), expected)
 
 
 def test_a_real_scan_gives_the_naive_samples(real_data):
     xyz = kitti_scan(real_data)[::7, :3]
-    assert_equal(ops.farthest_point_sample(xyz, 2048), naive.farthest_point_sample(xyz, 2048, [0, len(xyz)]))
+    assert_equal(ops.farthest_point_sample(xyz, 2048), reference.farthest_point_sample(xyz, 2048, [0, len(xyz)]))
 
 
 def test_the_gpu_benchmark_agrees_with_its_baseline(shim, monkeypatch, capsys):

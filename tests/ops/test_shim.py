@@ -5,8 +5,8 @@ import pytest
 import torch
 
 from pcdet_lite import ops
+from pcdet_lite.ops import reference
 from pcdet_lite.ops.backend.launch import launch
-from tests.ops import naive
 from tests.ops.inputs import cloud, random_boxes
 from tests.ops.shim import KernelFault, Shim
 
@@ -27,7 +27,7 @@ def break_kernel(shim_folder, monkeypatch):
 def test_a_removed_barrier_gives_wrong_samples(break_kernel):
     break_kernel("__syncthreads();", "")
     xyz = cloud("random", 300)
-    assert not np.array_equal(ops.farthest_point_sample(xyz, 20), naive.farthest_point_sample(xyz, 20, [0, 300]))
+    assert not np.array_equal(ops.farthest_point_sample(xyz, 20), reference.farthest_point_sample(xyz, 20, [0, 300]))
 
 
 def test_an_index_off_by_one_is_caught_by_address_sanitizer(break_kernel):

@@ -5,7 +5,7 @@ import torch
 from hypothesis import given
 
 from pcdet_lite import ops
-from tests.ops import naive
+from pcdet_lite.ops import reference
 from tests.ops.devices import on_one_device
 from tests.ops.inputs import MAP_ORIGIN, assert_equal, cloud, kitti_scan, on, packed_clouds
 
@@ -13,7 +13,7 @@ SIZE, RANGE = (0.5, 0.25, 1), (-2, -1, -1, 2, 1.5, 2)
 
 
 def assert_naive(voxels, points, *settings):
-    members, dropped_points, dropped_voxels = naive.voxelize(points, *settings)
+    members, dropped_points, dropped_voxels = reference.voxelize(points, *settings)
     point_voxel = np.full(len(points), -1)
     for voxel, rows in enumerate(members.values()):
         point_voxel[rows] = voxel
@@ -38,7 +38,7 @@ def test_mean_and_max_and_their_gradients_match_a_loop_over_voxels(device, cloud
     (xyz, offsets), random = clouds, torch.Generator().manual_seed(0)
     xyz[:1] = 0  # at least one voxel, unless there is no point
     voxels = ops.voxelize(on(device, xyz), 1, RANGE, offsets=offsets, max_points=5)
-    members = naive.voxelize(xyz, [1] * 3, RANGE, offsets, 5)[0].values()
+    members = reference.voxelize(xyz, [1] * 3, RANGE, offsets, 5)[0].values()
     values = torch.randn(len(xyz), channels, generator=random).to(device).requires_grad_()
     weights = torch.randn(len(members), channels, generator=random).to(device)
     for pool, reduce in ((voxels.mean, torch.mean), (voxels.max, torch.amax)):
