@@ -8,5 +8,5 @@ hydra:
   job:
     chdir: false
   help:
-    header: "python -m pcdet_lite.${hydra.job.config_name} [key=value ...]"
+    header: "pcdet-lite ${hydra.job.config_name} [key=value ...]"
     footer: ""

@@ -10,7 +10,7 @@ output: ???  # a folder
 format: null  # txt for boxes, and label for point labels
 score_threshold: null  # the model's own, which evaluate uses too
 tile: null  # cover all of a scene, not only the range; null does so after training on chips
-overwrite: false
+overwrite: false  # replace earlier results; labels and scans are never replaced
 device: auto
 data:
   columns: null  # all the columns of files that name none, such as [x, y, z, intensity, ring]

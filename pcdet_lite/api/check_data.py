@@ -8,6 +8,7 @@ import numpy as np
 
 from pcdet_lite.api.console import print_report
 from pcdet_lite.api.data_tables import content_tables, filter_table
+from pcdet_lite.api.results import CheckResult
 from pcdet_lite.checkpoints.plugins import import_plugins
 from pcdet_lite.config.factory import derive_data, make_datamodule, make_model, model_class
 from pcdet_lite.config.nested import Request
@@ -21,7 +22,7 @@ from pcdet_lite.engine.run_dir import RunFolder
 from pcdet_lite.metrics.report import Report
 from pcdet_lite.processing.crop import crop
 from pcdet_lite.processing.recentre import recentre
-from pcdet_lite.structures import InputSpec
+from pcdet_lite.structures import Finding, InputSpec
 from pcdet_lite.structures.integers import ceil_div
 from pcdet_lite.viz.boxes import draw_boxes
 from pcdet_lite.viz.labels import draw_labels
@@ -32,7 +33,7 @@ PICTURES = 4
 
 
 @explain_resource_errors()
-def check_data(request: Request) -> None:
+def check_data(request: Request) -> CheckResult:
     """Raises UserError for what would stop a training."""
     config = request.config
     import_plugins(config["plugins"])
@@ -43,7 +44,7 @@ def check_data(request: Request) -> None:
             _draw(folder.pictures / f"frame_{number}.png", data, frame)
         log.info(f"\nPictures: {folder.pictures}\n")
 
-        warnings: list[str] = []
+        warnings: list[Finding] = []
         try:
             warnings += diagnose(data)
             derive_data(config, data)
@@ -55,6 +56,7 @@ def check_data(request: Request) -> None:
                 log.warning(f"\nWarning: {warning}")
         folder.start(config)
     log.info("\nNothing would stop a training" + (f", but see the {len(warnings)} warning(s)." if warnings else "."))
+    return CheckResult(folder.path, warnings)
 
 
 def _frames_to_draw(data: DataModule) -> list[str]:

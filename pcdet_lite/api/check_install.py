@@ -17,7 +17,7 @@ PACKAGES = ("pcdet-lite", "torch", "lightning", "hydra-core", "numpy", "wandb", 
 PACKAGE_FAMILIES = ("nvidia-cuda-nvrtc", "spconv")  # named after the CUDA version that they are for
 
 
-def check_machine() -> None:
+def check_install() -> None:
     """Raises UserError if an op fails or gives a wrong result on some device."""
     devices = _devices()
     tables = [

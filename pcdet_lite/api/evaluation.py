@@ -1,17 +1,16 @@
 """Score a checkpoint on a split, or a folder of result files."""
 
 import logging
-from dataclasses import replace
 from pathlib import Path
 from typing import Literal
 
 from pcdet_lite.api.console import print_report
+from pcdet_lite.api.results import EvaluateResult
 from pcdet_lite.checkpoints.load import Checkpoint, read_checkpoint
-from pcdet_lite.checkpoints.plugins import import_plugins
+from pcdet_lite.checkpoints.plugins import import_plugins, require_trusted
 from pcdet_lite.config.factory import make_datamodule
 from pcdet_lite.config.instantiate import instantiate, validate
 from pcdet_lite.config.nested import Config, Request, with_keys
-from pcdet_lite.data.settings import Range
 from pcdet_lite.engine.callbacks.scoring import Scoring
 from pcdet_lite.engine.distributed import launch_ranks, shared_folder
 from pcdet_lite.engine.resume import FIXED_DATA_KEYS, refuse_changes
@@ -23,7 +22,7 @@ from pcdet_lite.structures import UserError
 log = logging.getLogger(__name__)
 
 
-def evaluate(request: Request) -> None:
+def run(request: Request) -> EvaluateResult:
     config = request.config
     if (config["ckpt"] is None) == (config["results"] is None):
         raise UserError("Give either ckpt=CHECKPOINT, or results=DIR data=kitti data.root=DIR.")
@@ -38,6 +37,7 @@ def evaluate(request: Request) -> None:
             if folder.submission.exists():
                 log.info(f"\nSubmission files: {folder.submission}")
             log.info(f"\nRun folder: {folder.path}")
+    return EvaluateResult(folder.path, dict(report.scores))
 
 
 def _score_results(config: Config, folder: RunFolder) -> Report:
@@ -55,8 +55,8 @@ def _score_checkpoint(request: Request, folder: RunFolder) -> Report:
     checkpoint = read_checkpoint(request.config["ckpt"], request.config["plugins"])
     config: Config = request.config | {"data": _data_section(request, checkpoint)}
     if "data.point_range" in request.overridden_keys:
-        point_range = validate(Range, config["data"]["point_range"], "data.point_range")
-        checkpoint = replace(checkpoint, spec=replace(checkpoint.spec, point_range=point_range))
+        checkpoint = checkpoint.with_range(config["data"]["point_range"])
+        config["data"]["point_range"] = list(checkpoint.spec.point_range)
     model = checkpoint.model(config["tile"])
     if "data.point_range" in request.overridden_keys and (checkpoint.spec.chip_range or config["tile"]):
         raise UserError("Tiles cover all of a scene, so data.point_range would not limit the scores. Leave it out.")
@@ -86,4 +86,5 @@ def _data_section(request: Request, checkpoint: Checkpoint) -> Config:
     # The machine's own settings are not the checkpoint's to choose.
     config = with_keys(saved, composed, ["data.cache_dir", "data.num_workers", *typed])
     refuse_changes(checkpoint, config, [key for key in fixed if key != "data.point_range"])
+    require_trusted(checkpoint.path, config["data"], composed["plugins"], named=composed)
     return config["data"]

@@ -11,6 +11,8 @@ from pydantic import NonNegativeFloat
 from tqdm import tqdm
 
 from pcdet_lite import io
+from pcdet_lite.api.result_files import ResultFiles, origin_of
+from pcdet_lite.api.results import PredictResult
 from pcdet_lite.checkpoints.load import read_checkpoint
 from pcdet_lite.config.instantiate import refuse_unknown, validate
 from pcdet_lite.config.nested import Config, Request
@@ -28,11 +30,13 @@ from pcdet_lite.structures.geometry import in_range
 
 log = logging.getLogger(__name__)
 
+MOST_LISTED = 20  # bad scans in a message
+
 Writer = Callable[[Path, Scene], Counter[str]]  # predicts on a scene, writes the file, and counts what is in it
 
 
 @explain_resource_errors("Cut the scan into smaller files or, on a GPU, set device=cpu.")
-def predict(request: Request) -> None:
+def run(request: Request) -> PredictResult:
     config = request.config
     refuse_unknown(config["data"], ["columns"], "data")
     checkpoint = read_checkpoint(config["ckpt"], config["plugins"])
@@ -42,26 +46,51 @@ def predict(request: Request) -> None:
         _warn_of_convention(checkpoint.config.get("data", {}))
     columns = config["data"]["columns"]
     source, output = Path(config["input"]).expanduser(), Path(config["output"]).expanduser()
-    targets = plan_outputs(source, output, suffix, validate(bool, config["overwrite"], "overwrite"))
+    results = ResultFiles(output, validate(bool, config["overwrite"], "overwrite"))
+    scans = plan_outputs(source, output, suffix)
+    settings = {
+        key: value for key, value in config.items() if key not in ("ckpt", "input", "output", "device", "overwrite")
+    }
+    origins = {target: origin_of(checkpoint.path, path, settings=settings) for target, path in scans.items()}
+    if kept := len(scans) - len(pending := results.pending(origins)):
+        log.info(f"Keeping the {kept:,} result(s) that an earlier run finished.")
 
-    counts, points, outside = Counter[str](), 0, 0
-    for path, target in tqdm(targets.items(), desc="Predicting", unit="file", delay=1, leave=False):
-        cloud = io.read_points(path, columns=columns) if columns else read_as_trained(path, model.columns)
-        scene = Scene(str(path), cloud.xyz, cloud.features)
+    counts, points, outside, failures = Counter[str](), 0, 0, []
+    for target in tqdm(pending, desc="Predicting", unit="file", delay=1, leave=False):
+        path = scans[target]
+        try:
+            cloud = io.read_points(path, columns=columns) if columns else read_as_trained(path, model.columns)
+            scene = Scene(str(path), cloud.xyz, cloud.features)
+            counts += predict_into(target, scene)
+        except UserError as error:
+            failures.append(error)
+            continue
+        except OSError as error:
+            raise UserError(f"Cannot write {target}: {error.strerror}. Choose another output.") from error
+        results.record(target, origins[target])
         if isinstance(model, Detector) and not model.tile:
             seen = in_range(recentre(Scene("", scene.xyz), model.data.recentre).xyz, model.data.view)
             points, outside = points + len(seen), outside + int((~seen).sum())
-        try:
-            counts += predict_into(target, scene)
-        except OSError as error:
-            raise UserError(f"Cannot write {target}: {error.strerror}. Choose another output.") from error
     if outside:
         log.info(
             f"{outside / points:.1%} of the points lay outside the model's range {list(model.data.view)}. "
             "tile=true covers all x and y."
         )
-    summary = ", ".join(f"{count:,} {name}" for name, count in counts.most_common()) or "nothing"
-    log.info(f"Found {summary} in {len(targets):,} file(s). Results: {output.absolute()}")
+    if written := len(pending) - len(failures):
+        summary = ", ".join(f"{count:,} {name}" for name, count in counts.most_common()) or "nothing"
+        log.info(f"Found {summary} in {written:,} file(s). Results: {output.absolute()}")
+    _refuse_failures(failures, len(scans))
+    return PredictResult(output.absolute(), [target.absolute() for target in scans], dict(counts))
+
+
+def _refuse_failures(failures: list[UserError], scans: int) -> None:
+    if failures and scans == 1:
+        raise failures[0]
+    if failures:
+        listed = [str(error) for error in failures[:MOST_LISTED]]
+        more = [f"... and {len(failures) - len(listed):,} more."] if len(failures) > len(listed) else []
+        advice = "Mend or remove them, and run the same command again: it keeps the finished results."
+        raise UserError("\n".join([f"{len(failures):,} of {scans:,} scans gave no result:", *listed, *more, advice]))
 
 
 def _box_writer(model: Detector, config: Config) -> tuple[str, Writer]:
@@ -101,20 +130,18 @@ def _label_writer(model: Model, config: Config) -> tuple[str, Writer]:
     return ".label", write
 
 
-def plan_outputs(source: Path, output: Path, suffix: str, overwrite: bool) -> dict[Path, Path]:
-    """Each point file's result file. Every clash is found before anything is written."""
+def plan_outputs(source: Path, output: Path, suffix: str) -> dict[Path, Path]:
+    """Each result file, and its scan. Every clash is found before anything is written."""
     files = _point_files(source, output)
     base = source if source.is_dir() else source.parent
-    targets = {path: output / path.relative_to(base).with_suffix(suffix) for path in files}
-    inputs, writers = {path.resolve() for path in files}, dict[Path, Path]()
-    for path, target in targets.items():
-        if writers.setdefault(target, path) != path:
-            raise UserError(f"{writers[target]} and {path} would both be written to {target}. Rename or move one.")
+    inputs, scans = {path.resolve() for path in files}, dict[Path, Path]()
+    for path in files:
+        target = output / path.relative_to(base).with_suffix(suffix)
+        if scans.setdefault(target, path) != path:
+            raise UserError(f"{scans[target]} and {path} would both be written to {target}. Rename or move one.")
         if target.resolve() in inputs:
             raise UserError(f"{target} is an input, and its result would replace it. Choose another output.")
-        if target.exists() and not overwrite:
-            raise UserError(f"{target} exists. Choose another output, or replace it with overwrite=true.")
-    return targets
+    return scans
 
 
 def _point_files(source: Path, output: Path) -> list[Path]:

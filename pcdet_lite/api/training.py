@@ -8,6 +8,7 @@ from lightning import Trainer
 from pydantic import NonNegativeInt, PositiveInt
 
 from pcdet_lite.api.console import print_report
+from pcdet_lite.api.results import TrainResult
 from pcdet_lite.checkpoints.load import Checkpoint
 from pcdet_lite.checkpoints.plugins import import_plugins
 from pcdet_lite.config.factory import make_datamodule, make_model, model_class
@@ -35,7 +36,7 @@ from pcdet_lite.structures import UserError
 log = logging.getLogger(__name__)
 
 
-def train(request: Request) -> None:
+def run(request: Request) -> TrainResult:
     import_plugins(request.config["plugins"])
     resumed = checkpoint_to_resume(request.config)
     config = request.config if resumed is None else resumed_config(request, resumed)
@@ -48,12 +49,13 @@ def train(request: Request) -> None:
         if ranks.broadcast(step) != step:
             raise UserError("The nodes do not see the same checkpoint. Keep run_dir on storage that they share.")
         config["run_dir"] = str(folder.path)
-        _fit(config, folder, resumed, loggers)
+        scores = _fit(config, folder, resumed, loggers)
     if ranks.is_global_zero:
         log.info(f"\nRun folder: {folder.path}")
+    return TrainResult(folder.path, folder.checkpoints / "best.ckpt", folder.checkpoints / "last.ckpt", scores)
 
 
-def _fit(config: Config, folder: RunFolder, resumed: Checkpoint | None, loggers: RunLoggers) -> None:
+def _fit(config: Config, folder: RunFolder, resumed: Checkpoint | None, loggers: RunLoggers) -> dict[str, float]:
     seed = validate(NonNegativeInt, config["seed"], "seed")
     every = validate(PositiveInt | None, config["checkpoint_every"], "checkpoint_every")
     scoring = Scoring(instantiate(config["data"].get("benchmark"), "data.benchmark"), folder.pictures)
@@ -80,6 +82,7 @@ def _fit(config: Config, folder: RunFolder, resumed: Checkpoint | None, loggers:
         print_report(scoring.report)
         if config["trainer"].get("profiler"):
             log.info(f"\nProfile: {folder.path / 'profile'}")
+    return dict(scoring.report.scores)
 
 
 def _monitor(config: Config, scoring: Scoring) -> Monitor:

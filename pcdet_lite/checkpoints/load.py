@@ -1,24 +1,32 @@
 """Read checkpoints without running anything that they hold."""
 
+import logging
 import os
+import zipfile
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import torch
 
-from pcdet_lite.checkpoints.plugins import import_plugins, is_trusted, targets
+from pcdet_lite.checkpoints.migrations import Content, migrate
+from pcdet_lite.checkpoints.plugins import require_trusted
 from pcdet_lite.config.instantiate import instantiate, validate
 from pcdet_lite.config.nested import Config, get_key
+from pcdet_lite.data.settings import Range
 from pcdet_lite.models.base import Model
 from pcdet_lite.models.detector import Detector
-from pcdet_lite.models.serialization import CHECKPOINT_KEY, FORMAT_VERSION
+from pcdet_lite.models.serialization import CHECKPOINT_KEY
 from pcdet_lite.structures import DataSpec, UserError
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
 class Checkpoint:
+    """What a checkpoint says about its model and its run."""
+
     path: Path
     model_settings: Config
     spec: DataSpec
@@ -38,37 +46,63 @@ class Checkpoint:
             raise UserError(f"The weights in {self.path} do not fit its model. {error}") from error
         return model.eval()
 
+    def with_range(self, point_range: Any) -> "Checkpoint":
+        """The checkpoint over another `data.point_range`. A voxel grid keeps its z, which its weights depend on."""
+        bounds, trained = list(validate(Range, point_range, "data.point_range")), self.spec.point_range
+        if bounds[2::3] != list(trained[2::3]) and self.model().input_spec.grid_multiple:
+            bounds[2::3] = trained[2::3]
+            log.warning(f"The voxel grid keeps its z from {trained[2]:g} to {trained[5]:g}. Only x and y change.")
+        return replace(self, spec=replace(self.spec, point_range=tuple(bounds)))
+
 
 def load(path: str | os.PathLike, *, plugins: Sequence[str] = (), device: str | torch.device = "cpu") -> Any:
-    """The model in a checkpoint, ready to `predict`. `plugins` lists your own modules whose classes it may name."""
+    """Load a trained `Detector` or `Segmenter`, in eval mode.
+
+    Args:
+        path: A checkpoint, such as `RUN/checkpoints/best.ckpt`.
+        plugins: Modules of your own whose classes the checkpoint may name.
+        device: Where the model runs, such as `cuda`.
+
+    Returns:
+        The model. Its `predict` takes a path or an array of points.
+
+    Raises:
+        UserError: The file is missing or damaged, or names a class from a module that is not in `plugins`.
+    """
     return read_checkpoint(path, plugins).model().to(device)
 
 
-def read_checkpoint(path: str | os.PathLike, plugins: Sequence[str] = ()) -> Checkpoint:
+def read_checkpoint(path: str | os.PathLike, plugins: Sequence[str] = (), named: Config | None = None) -> Checkpoint:
+    """Read a checkpoint whose model is safe to build. Whoever builds from its `config` must check that part too.
+
+    `named` is the command's own config. The classes in it need no plugin.
+    """
     path = Path(path).expanduser()
-    if not path.is_file():
-        raise UserError(f"There is no checkpoint at {path}. A run keeps them in checkpoints/best.ckpt and last.ckpt.")
-    try:
-        content = torch.load(path, map_location="cpu", weights_only=True)
-    except Exception as error:  # torch raises many kinds for a damaged file
-        raise UserError(
-            f"{path} is no checkpoint: it is cut short, damaged, or holds more than tensors and plain types."
-        ) from error
-    record = content.get(CHECKPOINT_KEY) if isinstance(content, dict) else None
-    if not isinstance(record, dict) or "format_version" not in record:
-        raise UserError(f"{path} was not written by pcdet-lite.")
-    if record["format_version"] != FORMAT_VERSION:
-        raise UserError(
-            f"{path} has format version {record['format_version']}, not {FORMAT_VERSION}. Upgrade pcdet-lite."
-        )
-    plugins = import_plugins(plugins)
-    for target in targets(record):
-        if not is_trusted(target, plugins):
-            raise UserError(
-                f"{path} names {target}, which is not a class of pcdet-lite or of a plugin, so it was not loaded.\n"
-                f"If you trust that module, list it: plugins=[{target.rpartition('.')[0]}]."
-            )
+    content = read_content(path)
+    record = content[CHECKPOINT_KEY]
+    require_trusted(path, record["model"], plugins, named)
     spec = validate(DataSpec, record["data_spec"], "data_spec")
     step = content.get("global_step", 0)
     epochs = get_key(content, "loops.fit_loop.epoch_progress.current.processed") or 0
     return Checkpoint(path, record["model"], spec, record.get("config", {}), content["state_dict"], step, epochs)
+
+
+def read_content(path: Path) -> Content:
+    """All that a checkpoint holds, in today's format, on the CPU."""
+    if not path.is_file():
+        raise UserError(f"There is no checkpoint at {path}. A run keeps them in checkpoints/best.ckpt and last.ckpt.")
+    try:
+        if zipfile.is_zipfile(path):  # torch does not compare the checksums that it wrote
+            with zipfile.ZipFile(path) as archive:
+                if damaged := archive.testzip():
+                    raise zipfile.BadZipFile(f"{damaged} fails its checksum")
+        content = torch.load(path, map_location="cpu", weights_only=True)
+    except Exception as error:  # torch raises many kinds for a damaged file
+        raise UserError(
+            f"{path} is no checkpoint: it is cut short, damaged, or holds more than tensors and plain types.\n"
+            "Copy it again, or use another checkpoint of its run."
+        ) from error
+    record = content.get(CHECKPOINT_KEY) if isinstance(content, dict) else None
+    if not isinstance(record, dict) or "format_version" not in record:
+        raise UserError(f"{path} was not written by pcdet-lite.")
+    return migrate(content, path)

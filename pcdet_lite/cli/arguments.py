@@ -4,6 +4,8 @@ from collections.abc import Sequence
 
 from hydra.core.override_parser.types import Quote, QuotedString
 
+from pcdet_lite.config.nested import key_of
+
 PATH_KEYS = ("ckpt", "data.cache_dir", "data.root", "init_from", "input", "output", "results", "resume", "run_dir")
 NAME_KEYS = ("data.classes", "data.ignore", "data.splits.test", "data.splits.train", "data.splits.val")
 NAME_MAP_KEYS = ("data.class_map", "data.paste.quota")
@@ -24,10 +26,6 @@ def prepare(arguments: Sequence[str]) -> list[str]:
 def job_flags(arguments: Sequence[str]) -> list[str]:
     """The flags that a sweep hands on to its jobs."""
     return [flag for flag in _split(arguments)[0] if flag not in SWEEP_FLAGS]
-
-
-def key_of(override: str) -> str:
-    return override.partition("=")[0].lstrip("+~")
 
 
 def _split(arguments: Sequence[str]) -> tuple[list[str], list[str]]:

@@ -9,8 +9,8 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
-from pcdet_lite.cli.arguments import key_of, prepare
-from pcdet_lite.config.nested import Config
+from pcdet_lite.cli.arguments import prepare
+from pcdet_lite.config.nested import Config, key_of
 from pcdet_lite.engine.signals import STOP_SIGNALS, STOPPED, lifeline
 
 # A sweep may be resumed with other values of these. Any other would make it another job under the same number.

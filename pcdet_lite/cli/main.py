@@ -5,22 +5,23 @@ import logging
 import os
 import platform
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from typing import Any, NoReturn, cast
+from typing import Any, NoReturn
 
 import hydra
 from hydra.core.hydra_config import HydraConfig
-from hydra.errors import HydraException
 from hydra.experimental.callback import Callback
 from hydra.types import RunMode
-from omegaconf import DictConfig, OmegaConf
-from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
+from omegaconf import DictConfig
 
-from pcdet_lite.cli.arguments import job_flags, key_of, prepare
+from pcdet_lite.api.jobs import run_request
+from pcdet_lite.cli.arguments import job_flags, prepare
 from pcdet_lite.cli.jobs import run_job
-from pcdet_lite.config.nested import CONF_DIR, Config, Request
-from pcdet_lite.engine.signals import exit_with_parent
+from pcdet_lite.config.compose import hydra_errors, request_of
+from pcdet_lite.config.nested import CONF_DIR
+from pcdet_lite.engine.signals import INTERRUPTED, exit_with_parent
+from pcdet_lite.structures import UserError
 
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3  # from glibc's malloc.h
 LARGEST_KEPT_BLOCK, MOST_KEPT = 256 << 20, (2 << 30) - 1  # bytes
@@ -33,7 +34,6 @@ class Sweeping(Callback):
 
     def on_multirun_start(self, config: DictConfig, **kwargs: Any) -> None:
         from pcdet_lite.cli.sweep import sweeping
-        from pcdet_lite.structures import UserError
 
         try:
             self.until_exit.enter_context(sweeping(config))
@@ -41,7 +41,8 @@ class Sweeping(Callback):
             _refuse(str(error))
 
 
-def run_command(name: str, task: Callable[[Request], Any]) -> None:
+def run_command(name: str) -> None:
+    """Run the job of this name with the settings in `sys.argv`."""
     # Before torch loads: spinning threads would fight the loader workers for the cores.
     os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
     os.environ["HYDRA_FULL_ERROR"] = "1"  # or Hydra catches every error itself, and exits 1
@@ -56,39 +57,31 @@ def run_command(name: str, task: Callable[[Request], Any]) -> None:
     flags = job_flags(sys.argv[1:])
 
     @hydra.main(config_path=str(CONF_DIR), config_name=name, version_base="1.3")
-    def main(config: DictConfig) -> Any:
+    def main(composed: DictConfig) -> Any:
         job = HydraConfig.get()
-        if name == "train" and job.mode == RunMode.MULTIRUN:
-            return run_job(_request(config).config, job.overrides.task, flags)
-        with _refusing():  # inside Hydra, which would print the rewritten arguments first
-            return task(_request(config))
+        if job.mode == RunMode.MULTIRUN and "run_dir" in composed:
+            composed.run_dir = job.runtime.output_dir
+        if job.mode == RunMode.MULTIRUN and name == "train":
+            return run_job(request_of(name, composed, ()).config, job.overrides.task, flags)
+        with _clean_exit():  # inside Hydra, which would print the rewritten arguments first
+            run_request(name, request_of(name, composed, job.overrides.task))
+        return None
 
-    with _refusing(), Sweeping.until_exit:
+    with _clean_exit(), Sweeping.until_exit:
         main()
 
 
 @contextmanager
-def _refusing() -> Iterator[None]:
+def _clean_exit() -> Iterator[None]:
+    """End with one message, and no traceback, on a user's mistake or on Ctrl-C."""
     try:
-        yield
-    except MissingMandatoryValue as error:
-        _refuse(f"{error.full_key} is not set. Add {error.full_key}=... to the command.")
-    except (HydraException, OmegaConfBaseException) as error:
-        _refuse(str(error).split("\nConfig search path")[0].split("\nTo append to your config")[0].strip())
-    except Exception as error:
-        from pcdet_lite.structures import UserError
-
-        if not isinstance(error, UserError):
-            raise
+        with hydra_errors():
+            yield
+    except UserError as error:
         _refuse(str(error))
-
-
-def _request(composed: DictConfig) -> Request:
-    job = HydraConfig.get()
-    config = cast(Config, OmegaConf.to_container(composed, resolve=True, throw_on_missing=True))
-    if job.mode == RunMode.MULTIRUN and "run_dir" in config:
-        config["run_dir"] = job.runtime.output_dir
-    return Request(config, tuple(key_of(override) for override in job.overrides.task))
+    except KeyboardInterrupt:
+        print("\nInterrupted. Run the same command again to go on.", file=sys.stderr)
+        sys.exit(INTERRUPTED)
 
 
 def _show_notices() -> None:

@@ -13,8 +13,8 @@ from hydra.core.override_parser.types import Quote, QuotedString
 from omegaconf import DictConfig, read_write
 
 from pcdet_lite.api.console import print_report
-from pcdet_lite.cli.arguments import key_of
 from pcdet_lite.cli.jobs import Job
+from pcdet_lite.config.nested import key_of
 from pcdet_lite.engine.run_dir import NOTHING_TO_RESUME, RunFolder
 from pcdet_lite.engine.signals import STOPPED
 from pcdet_lite.metrics.report import Report, Table, lower_is_better

@@ -1,7 +1,7 @@
 """Configs as plain nested dicts, addressed by dotted keys."""
 
 import copy
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -15,6 +15,8 @@ CONF_DIR = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.paren
 
 @dataclass(frozen=True)
 class Request:
+    """What a job is asked to do."""
+
     config: Config  # composed and resolved, in plain types
     overridden_keys: tuple[str, ...]  # the keys and groups that the command line set
 
@@ -38,6 +40,16 @@ def set_key(config: Any, key: str, value: Any) -> None:
     config[int(last) if isinstance(config, list) else last] = value
 
 
+def merge_key(config: Any, key: str, value: Any) -> None:
+    """`set_key`, but a dict with no `_target_` changes only its own keys in the dict that is there."""
+    set_key(config, key, _merged(get_key(config, key), value))
+
+
+def key_of(override: str) -> str:
+    """The key that a Hydra override sets."""
+    return override.partition("=")[0].lstrip("+~")
+
+
 def with_keys(config: Config, source: Config, keys: Iterable[str]) -> Config:
     """A copy of `config` that takes these keys from `source`."""
     merged = copy.deepcopy(config)
@@ -51,3 +63,9 @@ def flatten(config: Config, prefix: str = "") -> dict[str, Any]:
     for key, value in config.items():
         flat |= flatten(value, f"{prefix}{key}.") if isinstance(value, dict) and value else {f"{prefix}{key}": value}
     return flat
+
+
+def _merged(old: Any, new: Any) -> Any:
+    if not (isinstance(old, dict) and isinstance(new, Mapping)) or "_target_" in new:
+        return new
+    return old | {key: _merged(old.get(key), value) for key, value in new.items()}

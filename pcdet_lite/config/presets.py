@@ -1,33 +1,73 @@
-"""The model presets, for programs that do not use Hydra."""
+"""Build the presets' models and DataModules in Python, for a Trainer of one's own."""
 
 from typing import Any
 
-import yaml
-
-from pcdet_lite.config.factory import make_model
-from pcdet_lite.config.nested import CONF_DIR, Config, flatten, get_key
+from pcdet_lite.config.compose import compose_preset, compose_request
+from pcdet_lite.config.factory import DATAMODULES, make_datamodule, make_model, model_class
+from pcdet_lite.config.nested import CONF_DIR, Config, flatten, get_key, merge_key
+from pcdet_lite.data.datasets.base import Dataset
 from pcdet_lite.data.modules.base import DataModule
 from pcdet_lite.models.base import Model
+from pcdet_lite.models.serialization import to_builtins
 from pcdet_lite.structures import UserError
+
+MODEL_PRESETS = sorted(path.stem for path in (CONF_DIR / "model").glob("*.yaml"))
 
 
 def build_model(preset: str, datamodule: DataModule, **settings: Any) -> Model:
-    """A new model for this data, with the preset's network and optimizer. `settings` replace keys under `model`."""
-    presets = _presets()
-    if preset not in presets:
-        raise UserError(f"There is no model preset {preset!r}. Choose one of {', '.join(presets)}.")
-    config = presets[preset]
-    return make_model({"model": config["model"] | settings, "optimizer": config["optimizer"]}, datamodule)
+    """Build a preset's network and optimizer for a dataset.
+
+    Args:
+        preset: A name that `model=` takes, such as `centerpoint_pillar_small`.
+        datamodule: The data whose classes, range and features the model gets. `build_datamodule` makes the one that
+            the preset is meant to train with.
+        **settings: Keys under `model`. A dict with no `_target_` changes only its own keys, as in
+            `head={"width": 16}`. A stage may also be a class, or a `functools.partial` of one.
+
+    Returns:
+        A `Detector` or `Segmenter` with random weights.
+    """
+    return make_model(_model_preset(preset, "model", settings), datamodule)
+
+
+def build_datamodule(preset: str, data: str | Dataset = "demo", **settings: Any) -> DataModule:
+    """Build the DataModule that `train model=PRESET data=DATA` would, with the preset's chips, batch and augmentation.
+
+    Args:
+        preset: A name that `model=` takes.
+        data: A name that `data=` takes, or a `Dataset`.
+        **settings: Keys under `data`, such as `root` and `classes`, and `seed` for the sampling and augmentation.
+
+    Returns:
+        A `DetectionDataModule` or `SegmentationDataModule`, by the preset's task.
+
+    Example:
+        >>> data = build_datamodule("centerpoint_pillar_small", "kitti", root="datasets/kitti")
+        >>> model = build_model("centerpoint_pillar_small", data)
+    """
+    seed, transforms = settings.pop("seed", 0), settings.pop("transforms", ())
+    config = _model_preset(preset, "data", settings)
+    task = model_class(config).task
+    if isinstance(data, str):
+        keys = {f"data.{key}": to_builtins(value) for key, value in settings.items()}
+        section = compose_request("train", {"model": preset, "data": data} | keys).config["data"]
+        return make_datamodule(section | {"transforms": list(transforms)}, task, seed)
+    return DATAMODULES[task](data, seed=seed, transforms=transforms, **config.get("data", {}))
 
 
 def preset_of(settings: Config) -> str | None:
     """The preset that these keys under `model` came from, unchanged."""
-    for name, preset in _presets().items():
-        if all(value in ("auto", get_key(settings, key)) for key, value in flatten(preset["model"]).items()):
+    for name in MODEL_PRESETS:
+        stated = flatten(compose_preset("model", name)["model"])
+        if all(value in ("auto", get_key(settings, key)) for key, value in stated.items()):
             return name
     return None
 
 
-def _presets() -> dict[str, Config]:
-    paths = sorted((CONF_DIR / "model").glob("*.yaml"))
-    return {path.stem: yaml.safe_load(path.read_text(encoding="utf-8")) for path in paths}
+def _model_preset(name: str, section: str, settings: Config) -> Config:
+    if name not in MODEL_PRESETS:
+        raise UserError(f"There is no model preset {name!r}. Choose one of {', '.join(MODEL_PRESETS)}.")
+    config = compose_preset("model", name)
+    for key, value in settings.items():
+        merge_key(config, f"{section}.{key}", value)
+    return config

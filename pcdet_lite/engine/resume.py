@@ -6,6 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from pcdet_lite.checkpoints.load import Checkpoint, read_checkpoint
+from pcdet_lite.checkpoints.plugins import require_trusted
+from pcdet_lite.config.compose import with_defaults
 from pcdet_lite.config.nested import Config, Request, flatten, get_key, with_keys
 from pcdet_lite.engine.hardware import HARDWARE_KEYS
 from pcdet_lite.engine.run_dir import NOTHING_TO_RESUME, RunFolder
@@ -34,12 +36,12 @@ def checkpoint_to_resume(config: Config) -> Checkpoint | None:
     if config["resume"] is None:
         return None
     if config["resume"] != "auto":
-        return read_checkpoint(config["resume"], config["plugins"])
+        return read_checkpoint(config["resume"], config["plugins"], named=config)
     last = Path(config["run_dir"]).expanduser() / "checkpoints" / "last.ckpt"
     if not last.exists():
         return None
     try:
-        return read_checkpoint(last, config["plugins"])
+        return read_checkpoint(last, config["plugins"], named=config)
     except UserError as error:
         if not (best := last.with_name("best.ckpt")).exists():
             raise
@@ -55,11 +57,12 @@ def resumed_config(request: Request, checkpoint: Checkpoint) -> Config:
         config = composed
     else:
         typed = [key for name in request.overridden_keys for key in GROUP_KEYS.get(name, [name])]
-        config = with_keys(saved, composed, [*typed, "resume", "run_dir", "plugins"])
+        config = with_keys(with_defaults("train", saved), composed, [*typed, "resume", "run_dir", "plugins"])
     derived = [key for key, value in flatten(config).items() if value == "auto" and key.startswith(("data.", "model."))]
     config = with_keys(config, saved, [key for key in derived if key != "data.num_workers"])
     config["optimizer"] = {"name": Optimization.name} | config["optimizer"]
     refuse_changes(checkpoint, config, ["model", "optimizer.name", *(f"data.{key}" for key in FIXED_DATA_KEYS)])
+    require_trusted(checkpoint.path, config, config["plugins"], named=composed)
     return config
 
 
@@ -81,7 +84,7 @@ def claim_folder(config: Config, resumed: Checkpoint | None, chosen: bool) -> Ab
 def announce(checkpoint: Checkpoint, config: Config) -> None:
     keys = [key for key in config if key not in ("resume", "run_dir")]
     log.info(f"Resuming {checkpoint.path} after step {checkpoint.step}.")
-    if changes := _differences(checkpoint.config, config, keys):
+    if changes := _differences(with_defaults("train", checkpoint.config), config, keys):
         log.info(f"These settings change:\n{changes}")
 
 

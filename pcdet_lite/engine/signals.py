@@ -9,6 +9,7 @@ PARENT_VARIABLE = "PCDET_PARENT_PID"
 # What schedulers send before they kill. They send it to every process of a job.
 STOP_SIGNALS = (signal.SIGTERM, signal.SIGUSR1, signal.SIGUSR2)
 STOPPED = 128 + signal.SIGTERM  # the exit status after any of them
+INTERRUPTED = 128 + signal.SIGINT  # and after Ctrl-C
 
 
 def lifeline() -> dict[str, str]:

@@ -19,6 +19,7 @@ from lightning.pytorch.plugins import TorchCheckpointIO
 from lightning.pytorch.profilers import AdvancedProfiler, Profiler, PyTorchProfiler, SimpleProfiler
 from lightning.pytorch.strategies import Strategy
 
+from pcdet_lite.checkpoints.load import read_content
 from pcdet_lite.config.instantiate import instantiate, refuse_unknown, validate, validate_arguments
 from pcdet_lite.config.nested import Config
 from pcdet_lite.engine.hardware import HARDWARE_KEYS, check_cluster, check_devices, cluster_plugins
@@ -47,6 +48,9 @@ class AtomicCheckpointIO(TorchCheckpointIO):
                 os.fsync(file.fileno())
         except OSError as error:
             raise UserError(f"Cannot save {path}: {error.strerror}. Any earlier checkpoint is intact.") from error
+
+    def load_checkpoint(self, path: Any, map_location: Any = None, weights_only: bool | None = None) -> dict[str, Any]:
+        return read_content(Path(path))  # so that a resumed run is migrated too
 
 
 def make_strategy(section: Config) -> Strategy:

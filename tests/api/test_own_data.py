@@ -105,7 +105,7 @@ def test_check_exits_2_where_training_would_stop(tmp_path):
 
 def test_check_without_data_checks_the_machine_and_a_root_needs_a_dataset(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("pcdet_lite.api.check_install.check_machine", lambda: print("the machine"))
+    monkeypatch.setattr("pcdet_lite.api.check_install.check_install", lambda: print("the machine"))
     assert run("check").succeeded().output == "the machine\n"
     run("check", "data.root=.").refused("No dataset is chosen")
 

@@ -1,10 +1,12 @@
 import shutil
+from unittest import mock
 
 import numpy as np
 import pytest
 import torch
 
 import pcdet_lite
+from pcdet_lite.api.result_files import ResultFiles
 from tests.commands import run
 
 
@@ -39,12 +41,72 @@ def test_results_mirror_the_folder_and_agree_with_the_python_interface(trained, 
     assert (rows[:, 7].tolist(), rows[:, 8].astype(float)) == (found.names, pytest.approx(found.scores, abs=1e-3))
 
 
-def test_no_file_is_replaced_without_overwrite(trained, scans, tmp_path):
-    (tmp_path / "empty.txt").write_text("mine")
-    predict(trained, scans, tmp_path).refused(tmp_path / "empty.txt", "overwrite=true")
-    assert [path.read_text() for path in tmp_path.glob("*.txt")] == ["mine"]
-    predict(trained, scans, tmp_path, "overwrite=true", "score_threshold=1.0").succeeded()
-    assert [path.read_text() for path in tmp_path.glob("*.txt")] == ["", ""]
+def contents(folder):
+    return {path.name: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+@pytest.mark.parametrize("form", ["txt", "sustechpoints"])
+def test_earlier_results_are_replaced_only_with_overwrite(trained, scans, tmp_path, form):
+    output = tmp_path / "out"
+    predict(trained, scans, output, f"format={form}").succeeded()
+    before = contents(output)
+    predict(trained, scans, output, f"format={form}", "score_threshold=1.0").refused(output, "overwrite=true")
+    assert contents(output) == before
+    predict(trained, scans, output, f"format={form}", "score_threshold=1.0", "overwrite=true").succeeded()
+    assert not any(b"Car" in content for content in contents(output).values())
+
+
+def test_box_lists_from_another_machine_are_known_as_results(trained, scans, tmp_path):
+    predict(trained, scans, tmp_path / "there").succeeded()
+    shutil.copytree(tmp_path / "there", tmp_path / "here")
+    predict(trained, scans, tmp_path / "here", "overwrite=true", "score_threshold=1.0").succeeded()
+    assert set(contents(tmp_path / "here").values()) == {b""}
+
+
+@pytest.mark.parametrize("mine", ["12.4 -3.1 -0.9 4.2 1.8 1.5 0.35 Car\n", "", "1 2 3 4 5 6 7 8 0.5\n"])
+def test_labels_and_scans_are_never_replaced_and_overwrite_is_not_advised(trained, scans, tmp_path, mine):
+    (tmp_path / "empty.txt").write_text(mine)
+    assert "overwrite" not in predict(trained, scans, tmp_path).refused("empty.txt").output.replace(str(tmp_path), "")
+    predict(trained, scans, tmp_path, "overwrite=true").refused(tmp_path / "empty.txt")
+    assert [path.read_text() for path in tmp_path.glob("*.txt")] == [mine]
+
+
+def test_a_result_that_was_corrected_is_never_replaced(trained, scans, tmp_path):
+    predict(trained, scans, tmp_path / "out").succeeded()
+    corrected = tmp_path / "out/a.1.txt"
+    corrected.write_text(best := corrected.read_text().splitlines(keepends=True)[0])
+    predict(trained, scans, tmp_path / "out", "overwrite=true").refused(corrected, "corrected")
+    assert corrected.read_text() == best
+
+
+def test_a_bad_scan_is_passed_and_listed_and_a_second_run_keeps_what_is_finished(trained, scans, tmp_path):
+    (scans / "a.0.pcd").write_text("not a scan")
+    predict(trained, scans, tmp_path / "out").refused("1 of 4 scans", "a.0.pcd")
+    finished = {path: path.stat().st_mtime_ns for path in (tmp_path / "out").rglob("*.txt")}
+    assert len(finished) == 3
+
+    (scans / "a.0.pcd").unlink()
+    shutil.copy(scans / "a.1.bin", scans / "a.0.bin")
+    predict(trained, scans, tmp_path / "out", "score_threshold=0.5").refused("overwrite=true")
+    assert "Keeping the 3" in predict(trained, scans, tmp_path / "out").succeeded().output
+    assert finished == {path: path.stat().st_mtime_ns for path in finished}
+    assert (tmp_path / "out/a.0.txt").read_text() == (tmp_path / "out/a.1.txt").read_text()
+
+
+def test_ctrl_c_gives_one_line_and_the_same_command_goes_on(trained, scans, tmp_path):
+    def interrupt(*arguments):
+        record(*arguments)
+        raise KeyboardInterrupt
+
+    record = ResultFiles.record
+    with mock.patch.object(ResultFiles, "record", interrupt):
+        stopped = predict(trained, scans, tmp_path / "out")
+    assert (stopped.status, stopped.output.splitlines()[-1]) == (
+        130,
+        "Interrupted. Run the same command again to go on.",
+    )
+    assert "Keeping the 1" in predict(trained, scans, tmp_path / "out").succeeded().output
+    assert len(contents(tmp_path / "out")) == 3
 
 
 def test_an_input_is_never_replaced(trained, tmp_path):

@@ -1,0 +1,64 @@
+"""What the jobs return to a Python caller."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from pcdet_lite.structures import Finding
+
+
+@dataclass(frozen=True)
+class TrainResult:
+    """A finished training.
+
+    Attributes:
+        run_dir: The run folder.
+        best_checkpoint: The weights with the best `monitor` score.
+        last_checkpoint: The weights after the last step.
+        scores: Those of the last validation, as in `metrics.json`: in percent, and errors in their units.
+    """
+
+    run_dir: Path
+    best_checkpoint: Path
+    last_checkpoint: Path
+    scores: dict[str, float]
+
+
+@dataclass(frozen=True)
+class EvaluateResult:
+    """A scored split.
+
+    Attributes:
+        run_dir: The folder with `metrics.json`, the pictures and any submission files.
+        scores: As in `metrics.json`: in percent, and errors in their units. Empty if the split has no labels.
+    """
+
+    run_dir: Path
+    scores: dict[str, float]
+
+
+@dataclass(frozen=True)
+class PredictResult:
+    """The results that `predict` wrote.
+
+    Attributes:
+        output: The folder that holds them.
+        files: The result files, in the order of the scans.
+        counts: The boxes, or the labelled points, of each class in the files that this call wrote.
+    """
+
+    output: Path
+    files: list[Path]
+    counts: dict[str, int]
+
+
+@dataclass(frozen=True)
+class CheckResult:
+    """A check that found nothing that would stop a training.
+
+    Attributes:
+        run_dir: The folder with the pictures. None if only the installation was checked.
+        findings: What looks wrong in the data, the most serious first.
+    """
+
+    run_dir: Path | None = None
+    findings: list[Finding] = field(default_factory=list)
