@@ -17,20 +17,37 @@ ONE_CYCLE_MOMENTUM_DIP = 0.1
 
 @dataclass(frozen=True, config=ConfigDict(extra="forbid", allow_inf_nan=False))
 class Optimization:
-    """The keys under `optimizer`. No schedule keeps state, so a run can be resumed with another length."""
+    """The optimizer and its schedule: the keys under `optimizer`.
+
+    The schedule is a function of the share of the run that is done, so a run can be resumed with another length.
+
+    Args:
+        name: The optimizer. `muon` uses Muon for the hidden layers' weights, and AdamW for the rest.
+        lr: The peak learning rate.
+        weight_decay: Decoupled from the gradient, except for `sgd`.
+        momentum: SGD's momentum, or Adam's β1.
+        beta2: Adam's β2.
+        schedule: How the rate changes over the run.
+        warmup: For `one_cycle`: the share of the run before the peak.
+        milestones: For `steps`: the shares of the run at which the rate falls to a tenth.
+        final_factor: For `exponential`: the share of the rate that is left at the end.
+    """
 
     name: Literal["adamw", "muon", "sgd"] = "adamw"
-    lr: PositiveFloat = 0.003  # the peak
+    lr: PositiveFloat = 0.003
     weight_decay: NonNegativeFloat = 0.01
-    momentum: Share = 0.95  # Adam's β1
+    momentum: Share = 0.95
     beta2: Share = 0.99
     schedule: Literal["one_cycle", "steps", "exponential"] = "one_cycle"
-    warmup: Share = 0.4  # one_cycle: the share of the run before the peak
-    milestones: tuple[Share, ...] = ()  # steps: the shares of the run at which the rate falls to a tenth
-    final_factor: PositiveFloat = 0.01  # exponential: what is left of the rate at the end
+    warmup: Share = 0.4
+    milestones: tuple[Share, ...] = ()
+    final_factor: PositiveFloat = 0.01
 
     def build(self, groups: list[dict[str, Any]]) -> torch.optim.Optimizer:
-        """A group may scale its rate with a `lr_factor` entry."""
+        """Return the optimizer. A group may state its own peak `lr`, or an `lr_factor`, and its own `weight_decay`."""
+        groups = [
+            group | {f"own_{key}": group[key] for key in ("lr", "weight_decay") if key in group} for group in groups
+        ]
         if self.name == "sgd":
             return torch.optim.SGD(groups, self.lr, self.momentum, weight_decay=self.weight_decay)
         kind = Muon if self.name == "muon" else torch.optim.AdamW
@@ -40,8 +57,8 @@ class Optimization:
         """Set the rate and the momentum for this point of the run, from 0 to 1. Returns the rate."""
         factor, momentum = self._at(progress)
         for group in optimizer.param_groups:
-            group["lr"] = self.lr * factor * group.get("lr_factor", 1.0)
-            group["weight_decay"] = self.weight_decay
+            group["lr"] = group.get("own_lr", self.lr) * factor * group.get("lr_factor", 1.0)
+            group["weight_decay"] = group.get("own_weight_decay", self.weight_decay)
             group.update({"momentum": momentum} if self.name == "sgd" else {"betas": (momentum, self.beta2)})
         return self.lr * factor
 
