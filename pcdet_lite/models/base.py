@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib
 import inspect
 import logging
 import os
@@ -20,6 +21,7 @@ from torch import Tensor
 from pcdet_lite.io.points import read_as_trained
 from pcdet_lite.models.optimization import Optimization
 from pcdet_lite.models.serialization import CHECKPOINT_KEY, FORMAT_VERSION, public_name, to_builtins
+from pcdet_lite.models.stages import check_replacement, choose_for_stages
 from pcdet_lite.processing.cloud_stats import differences
 from pcdet_lite.structures import Batch, Choice, DataSpec, DataStats, InputSpec, Scene, Task, UserError
 
@@ -46,10 +48,30 @@ class Model(LightningModule, ABC):
         self._total_steps = 1.0
         self._warned: set[str] = set()
 
+    def __setattr__(self, name: str, value: Any) -> None:
+        if (old := vars(self).get("_modules", {}).get(name)) is not None:
+            check_replacement(self, name, old, value)
+        super().__setattr__(name, value)
+
+    @classmethod
+    def load_from_checkpoint(  # type: ignore[override]
+        cls, checkpoint_path: Any, map_location: Any = None, *args: Any, plugins: Sequence[str] = (), **kwargs: Any
+    ) -> Any:
+        """Lightning's name for `pcdet_lite.load`. The module of a subclass of your own counts as a plugin."""
+        if "data" in kwargs:  # the caller gives the constructor's arguments, as Lightning expects
+            return super().load_from_checkpoint(checkpoint_path, map_location, *args, **kwargs)
+        if unknown := [name for name in kwargs if name not in ("strict", "weights_only")]:
+            raise UserError(f"A checkpoint holds its model's settings, so {', '.join(unknown)} cannot be given.")
+        load = importlib.import_module("pcdet_lite").load  # on first use: it imports this module
+        model = load(checkpoint_path, plugins=[*plugins, cls.__module__], device=map_location or "cpu")
+        if not isinstance(model, cls):
+            raise UserError(f"{checkpoint_path} holds a {type(model).__name__}, not a {cls.__name__}.")
+        return model
+
     @classmethod
     def choose(cls, data: DataSpec, stats: DataStats, settings: Mapping[str, Any]) -> dict[str, Choice]:
-        """Values for the settings that may be `auto`. Only those that are get used."""
-        return {}
+        """Return values for the `settings` that may be `auto`, by dotted key. Only those that are `auto` get them."""
+        return choose_for_stages(data, stats, settings)
 
     @property
     @abstractmethod
@@ -139,14 +161,17 @@ class Model(LightningModule, ABC):
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         for key in (self.CHECKPOINT_HYPER_PARAMS_KEY, self.CHECKPOINT_HYPER_PARAMS_NAME):
             checkpoint.pop(key, None)
-        accepted = inspect.signature(type(self)).parameters
-        takes_any = any(parameter.kind is parameter.VAR_KEYWORD for parameter in accepted.values())
-        settings = {name: value for name, value in self.hparams.items() if takes_any or name in accepted}
         checkpoint.setdefault(CHECKPOINT_KEY, {}).update(
             format_version=FORMAT_VERSION,
-            model={"_target_": public_name(type(self)), **to_builtins(settings)},
+            model={"_target_": public_name(type(self)), **to_builtins(self.recorded_settings())},
             data_spec=to_builtins(self.data),
         )
+
+    def recorded_settings(self) -> dict[str, Any]:
+        """Return the constructor's arguments but `data`, from which a checkpoint rebuilds the model."""
+        accepted = inspect.signature(type(self)).parameters
+        takes_any = any(parameter.kind is parameter.VAR_KEYWORD for parameter in accepted.values())
+        return {name: value for name, value in self.hparams.items() if takes_any or name in accepted}
 
     def _progress(self) -> float:
         """The share of the run that is done: of its steps, or of `max_time` where that ends it first."""

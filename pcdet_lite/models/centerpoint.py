@@ -1,64 +1,74 @@
-"""CenterPoint: voxels or pillars become a bird's-eye map, on which objects are found by their centres."""
+"""CenterPoint: voxels or pillars become a bird's-eye-view map, on which objects are found by their centres."""
 
-from collections.abc import Mapping, Sequence
-from typing import Annotated, Any
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import Any
 
-from pydantic import Field, NonNegativeFloat, PositiveInt
-from torch import Tensor
+from pydantic import NonNegativeFloat, PositiveInt
 
-from pcdet_lite.models.base import Length
-from pcdet_lite.models.detector import Detector
-from pcdet_lite.nn.backbones.bev import BevBackbone, BevStage
-from pcdet_lite.nn.backbones.sparse import SparseBackbone, SparseStage
-from pcdet_lite.nn.heads.center.head import CenterHead, HeadFactory
-from pcdet_lite.nn.voxel_encoder import VoxelEncoder
-from pcdet_lite.nn.voxel_grid import VoxelGrid, choose_voxel_size
-from pcdet_lite.structures import Batch, Choice, DataSpec, DataStats, Decoded, InputSpec
+from pcdet_lite import nn
+from pcdet_lite.models.voxel_detector import VoxelDetector, VoxelSize
+from pcdet_lite.structures import Choice, DataSpec, DataStats
 
 
-class CenterPoint(Detector):
-    """`conf/model/centerpoint.yaml` explains each setting."""
+class CenterPoint(VoxelDetector):
+    """CenterPoint (Yin et al., 2021): detects objects as peaks of a bird's-eye-view heatmap.
+
+    Its stages are `VoxelEncoder`, `SparseBackbone` (not for pillars), `BevBackbone` and a head, usually `CenterHead`.
+
+    Args:
+        data: Classes, range and point features, from `DetectionDataModule.spec`.
+        voxel_size: (x, y, z) for voxels or (x, y) for pillars, in data units divided by `data.length_scale`.
+        bev_stages: The stages of the BEV backbone.
+        bev_stride: The heatmap's cell, in cells of the BEV backbone's input.
+        head: A class or a partial, built as `head(in_channels, data)`.
+        grid_cells: For `voxel_size: auto` in a config: the most cells across a square range and, for voxels, up it.
+        point_widths: Of the voxel encoder's layers. With none, a voxel is the mean of its points.
+        relative_points: Give the voxel encoder each point's offsets within its voxel in place of x and y.
+        sparse_stages: The stages of the 3D backbone. With none, there is no 3D backbone.
+        score_threshold: The lowest score that `predict` keeps by default, from 0 to 1.
+        voxel_encoder: Another voxel encoder, as in `VoxelDetector`. `point_widths` and `relative_points` go unused.
+        backbone_3d: Another 3D backbone. `sparse_stages` goes unused.
+        backbone_bev: Another BEV backbone. `bev_stages` and `bev_stride` go unused.
+
+    Example:
+        >>> model = pcdet_lite.build_model("centerpoint_pillar", data, backbone_bev=partial(MyBackbone, width=128))
+    """
 
     def __init__(
         self,
         data: DataSpec,
-        voxel_size: Annotated[tuple[Length, ...], Field(min_length=2, max_length=3)],
-        bev_stages: Sequence[BevStage],
+        voxel_size: VoxelSize,
+        bev_stages: Sequence[nn.BevStage],
         bev_stride: PositiveInt,
-        head: HeadFactory,
-        grid_cells: Sequence[PositiveInt] = (),  # only `choose` reads it
+        head: Callable[[int, DataSpec], nn.HeadStage],
+        grid_cells: Sequence[PositiveInt] = (),
         point_widths: Sequence[PositiveInt] = (),
         relative_points: bool = False,
-        sparse_stages: Sequence[SparseStage] = (),
+        sparse_stages: Sequence[nn.SparseStage] = (),
         score_threshold: NonNegativeFloat = 0.1,
+        voxel_encoder: Callable[[int, nn.VoxelGrid], nn.VoxelEncoderStage] | None = None,
+        backbone_3d: Callable[[int, nn.VoxelGrid], nn.Backbone3dStage] | None = None,
+        backbone_bev: Callable[[int], nn.BackboneBevStage] | None = None,
     ) -> None:
-        super().__init__(data)
-        self.grid, self.score_threshold = VoxelGrid.over(data, voxel_size), score_threshold
-        self.voxel_encoder = VoxelEncoder(len(data.features), self.grid, point_widths, relative_points)
-        self.backbone_3d = SparseBackbone(self.voxel_encoder.out_channels, self.grid.depth, sparse_stages)
-        self.backbone_bev = BevBackbone(self.backbone_3d.out_channels, bev_stages, bev_stride)
-        self.head = head(self.backbone_bev.out_channels, data)
+        super().__init__(
+            data,
+            voxel_size,
+            voxel_encoder or partial(nn.VoxelEncoder, widths=point_widths, relative=relative_points),
+            backbone_3d or (partial(nn.SparseBackbone, stages=sparse_stages) if sparse_stages else None),
+            backbone_bev or partial(nn.BevBackbone, stages=bev_stages, out_stride=bev_stride),
+            head,
+            grid_cells,
+            score_threshold,
+        )
 
     @classmethod
     def choose(cls, data: DataSpec, stats: DataStats, settings: Mapping[str, Any]) -> dict[str, Choice]:
-        choices = CenterHead.choose(data, stats)
-        if settings.get("voxel_size") == "auto":
-            choices["voxel_size"] = choose_voxel_size(data, stats, settings.get("grid_cells"))
-        return choices
+        # A head with no `choose` of its own may leave to `auto` the settings that it shares with CenterHead.
+        shared = {key: choice for key, choice in nn.CenterHead.choose(data, stats).items() if _states(settings, key)}
+        return shared | super().choose(data, stats, settings)
 
-    @property
-    def input_spec(self) -> InputSpec:
-        (x, y, z), (along_x, along_y), cells = self.grid.size, self.backbone_3d.stride, self.backbone_bev.multiple
-        return InputSpec(grid_multiple=(x * along_x * cells, y * along_y * cells, z))
 
-    def forward(self, batch: Batch) -> Any:
-        self.grid.check_map(batch.extent, self.backbone_3d.stride)
-        voxels = self.voxel_encoder(batch)
-        bev = self.backbone_3d(voxels)
-        return self.head(self.backbone_bev(bev))
-
-    def losses(self, batch: Batch) -> dict[str, Tensor]:
-        return self.head.losses(self(batch), batch)
-
-    def detect(self, batch: Batch, score_threshold: float) -> list[Decoded]:
-        return self.head.decode(self(batch), batch, score_threshold)
+def _states(settings: Any, key: str) -> bool:
+    first, _, rest = key.partition(".")
+    return isinstance(settings, Mapping) and first in settings and (not rest or _states(settings[first], rest))

@@ -1,6 +1,7 @@
 """KPConv: KP-FCNN, which gives each point a class, and its encoder under a detection head."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
@@ -10,23 +11,36 @@ from pcdet_lite.models.base import Length
 from pcdet_lite.models.calibration import calibrate
 from pcdet_lite.models.detector import Detector
 from pcdet_lite.models.segmenter import Segmenter
+from pcdet_lite.models.stages import build_stage, check_head_input
+from pcdet_lite.nn import NMS, Candidates, HeadStage, SAScale, VoteHead
 from pcdet_lite.nn.backbones.kpconv import Encoded, KPDecoder, KPEncoder, KPStages, parameter_groups
 from pcdet_lite.nn.backbones.seeds import SeedSampler
-from pcdet_lite.nn.heads.heading import AxisHeading
 from pcdet_lite.nn.heads.point_loss import PointLoss, choose_weights
-from pcdet_lite.nn.heads.vote.decode import decode
-from pcdet_lite.nn.heads.vote.head import CandidateLayer, VoteHead, VoteOutput
-from pcdet_lite.nn.heads.vote.loss import Term, VoteLoss
+from pcdet_lite.nn.heads.vote.candidates import CandidateLayer
+from pcdet_lite.nn.heads.vote.loss import Term
 from pcdet_lite.nn.layers.kpconv.blocks import activation
-from pcdet_lite.nn.layers.set_abstraction import SAScale
-from pcdet_lite.nn.nms import NMS
 from pcdet_lite.structures import Batch, Choice, DataSpec, DataStats, Decoded, InputSpec, UserError
 
 SMOOTH_L1_BETA = 0.1
 
 
 class KPFCNN(Segmenter):
-    """`conf/model/kpconv.yaml` explains each setting."""
+    """KP-FCNN (Thomas et al., 2019): a U-Net of kernel point convolutions that gives each point a class.
+
+    Its stages are an encoder, a decoder with skip connections, and a head of two linear layers. It learns on spheres
+    cut from the scenes. Lengths are in data units divided by `data.length_scale`.
+
+    Args:
+        data: Classes and point features, from `SegmentationDataModule.spec`.
+        stages: One for each level of the encoder. Each level's cells are twice as wide as the last's.
+        cell_size: The first level's cell. A cloud is thinned to one point in each.
+        sphere_radius: Of the spheres that the network sees at once.
+        max_points: The most cells in a training sphere. A fuller one is thinned at random.
+        neighbor_limits: The most neighbours of a point, for each level.
+        height_scale: The network sees each point's z divided by this.
+        cell_factor: For `cell_size: auto` in a config: coarsens the cell, and the sphere with it.
+        class_weights: The loss's weight for each class by name, 1 by default.
+    """
 
     def __init__(
         self,
@@ -37,7 +51,7 @@ class KPFCNN(Segmenter):
         max_points: PositiveInt,
         neighbor_limits: tuple[PositiveInt, ...],
         height_scale: Length = 1.0,
-        cell_factor: Length = 1.0,  # only `choose` reads it
+        cell_factor: Length = 1.0,
         class_weights: dict[str, NonNegativeFloat] | None = None,
     ) -> None:
         super().__init__(data)
@@ -72,7 +86,31 @@ class KPFCNN(Segmenter):
 
 
 class KPConvDetector(Detector):
-    """`conf/model/kpconv_det.yaml` explains each setting."""
+    """A detector with KPConv (Thomas et al., 2019) under the head of 3DSSD (Yang et al., 2020).
+
+    Its stages are KP-FCNN's encoder, its decoder as far as `seed_level`, a sampler of seeds, the candidate layer, and
+    `VoteHead`. No paper has this pairing. Lengths are in data units divided by `data.length_scale`.
+
+    Args:
+        data: Classes, range and point features, from `DetectionDataModule.spec`.
+        stages: One for each level of the encoder. Each level's cells are twice as wide as the last's.
+        cell_size: The first level's cell. A cloud is thinned to one point in each.
+        max_points: The most cells in a cloud. A fuller one is thinned at random.
+        neighbor_limits: The most neighbours of a point, for each level.
+        seed_level: The level that the decoder returns to, counted from 0.
+        foreground_points: How many of that level's points to keep: those that look most like parts of objects.
+        seeds: How many seeds to spread among them. Each gives one box.
+        shift_width: Of the hidden layer that predicts a seed's shift.
+        max_shift: The longest shift along x, y and z.
+        candidate_scales: The balls that a candidate pools its features from.
+        head_widths: Of the head's shared layers.
+        suppression: How the boxes of one class suppress each other.
+        height_scale: The network sees each point's z divided by this.
+        loss_weights: As in `VoteHead`.
+        score_threshold: The lowest score that `predict` keeps by default, from 0 to 1.
+        head: Another `HeadStage`, as a class or a partial, which takes `Candidates`. `head_widths`, `suppression` and
+            `loss_weights` go unused.
+    """
 
     def __init__(
         self,
@@ -92,41 +130,48 @@ class KPConvDetector(Detector):
         height_scale: Length = 1.0,
         loss_weights: dict[Term, NonNegativeFloat] | None = None,
         score_threshold: NonNegativeFloat = 0.05,
+        head: Callable[[int, DataSpec], HeadStage] | None = None,
     ) -> None:
         super().__init__(data)
         if seed_level >= len(stages):
             raise UserError(f"model.seed_level is {seed_level}, but model.stages has levels 0 to {len(stages) - 1}.")
         self._input_spec = InputSpec(cell_size=cell_size, max_points=max_points)
-        self.seed_level, self.suppression, self.score_threshold = seed_level, suppression, score_threshold
-        self.heading, width = AxisHeading(), stages[seed_level].width
+        self.seed_level, self.score_threshold, width = seed_level, score_threshold, stages[seed_level].width
         self.encoder = KPEncoder(len(data.features), stages, cell_size, neighbor_limits, height_scale)
         self.decoder = KPDecoder(stages, seed_level)
         self.sampler = SeedSampler(width, foreground_points, seeds)
         self.candidates = CandidateLayer(width, width, shift_width, max_shift, candidate_scales)
-        self.head = VoteHead(self.candidates.out_channels, head_widths, len(data.classes), self.heading.channels)
-        self.loss = VoteLoss(self.heading, "iou", SMOOTH_L1_BETA, loss_weights or {})
+        head = head or partial(
+            VoteHead,
+            widths=head_widths,
+            suppression=suppression,
+            heading="axis",
+            score_target="iou",
+            smooth_l1_beta=SMOOTH_L1_BETA,
+            loss_weights=loss_weights,
+        )
+        self.head = build_stage(self, "head", HeadStage, head, self.candidates.out_channels, data)
+        check_head_input(self.head, Candidates)
 
     @classmethod
     def choose(cls, data: DataSpec, stats: DataStats, settings: Mapping[str, Any]) -> dict[str, Choice]:
-        return calibrate(data, stats, settings)
+        return super().choose(data, stats, settings) | calibrate(data, stats, settings)
 
     @property
     def input_spec(self) -> InputSpec:
         return self._input_spec
 
-    def forward(self, batch: Batch) -> tuple[VoteOutput, Encoded]:
+    def forward(self, batch: Batch) -> tuple[Any, Encoded]:
         encoded = self.encoder(batch)
-        seeds, points, foreground = self.sampler(encoded.levels[self.seed_level], self.decoder(encoded), batch.extent)
-        candidates, shifts = self.candidates(seeds, points)
-        class_logits, box_codes = self.head(candidates.features)
-        return VoteOutput([foreground], seeds.xyz, shifts, candidates.xyz, class_logits, box_codes), encoded
+        seeds = self.sampler(encoded.levels[self.seed_level], self.decoder(encoded), batch.extent)
+        return self.head(self.candidates(seeds)), encoded
 
     def losses(self, batch: Batch) -> dict[str, Tensor]:
         output, encoded = self(batch)
-        return self.loss(output, batch) | encoded.regulariser()
+        return self.head.losses(output, batch) | encoded.regulariser()
 
     def detect(self, batch: Batch, score_threshold: float) -> list[Decoded]:
-        return decode(self(batch)[0], self.heading, self.suppression, score_threshold)
+        return self.head.decode(self(batch)[0], batch, score_threshold)
 
     def parameter_groups(self) -> list[dict[str, Any]]:
         return parameter_groups(self)

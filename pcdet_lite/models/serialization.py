@@ -31,7 +31,7 @@ def to_builtins(value: Any) -> Any:
     """Settings as dicts, lists, strings and numbers: all that `torch.load(weights_only=True)` reads back."""
     if isinstance(value, type):
         value = functools.partial(value)
-    if isinstance(value, functools.partial) and isinstance(value.func, type):
+    if isinstance(value, functools.partial) and isinstance(value.func, type) and not value.args:
         return {"_target_": public_name(value.func), "_partial_": True, **to_builtins(value.keywords)}
     if dataclasses.is_dataclass(value):
         return {field.name: to_builtins(getattr(value, field.name)) for field in dataclasses.fields(value)}
@@ -45,4 +45,6 @@ def to_builtins(value: Any) -> Any:
         return [to_builtins(item) for item in value]
     if value is None or isinstance(value, bool | int | float):
         return value
-    raise TypeError(f"A checkpoint cannot hold {value!r}. Use plain types, dataclasses, or a class's partial.")
+    raise TypeError(
+        f"A checkpoint cannot hold {value!r}. Use plain types, dataclasses, or a class's partial by keyword."
+    )

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import torch
+from pydantic import PositiveInt
 from torch import Tensor, nn
 from torch.nn import functional as F
 
@@ -18,15 +19,24 @@ OFFSET_GAIN = 12**0.5  # an offset that is uniform within its voxel then has a s
 
 
 class VoxelEncoder(nn.Module):
-    """The maximum of a small network over each voxel's points, or with no `widths` the points' mean.
+    """Encodes a voxel as the mean of its points or, as PointPillars does, as the maximum of a small network over them.
 
     No voxel and no point is dropped, so nothing depends on the order of the points.
+
+    Args:
+        in_channels: The columns of a point: xyz and its features.
+        grid: The voxels.
+        widths: Of the network's layers, which also see a point's offsets from its voxel's mean and centre. With none,
+            a voxel is the mean of its points.
+        relative: Leave out x and y, and scale the offsets to a spread of 1.
     """
 
-    def __init__(self, features: int, grid: VoxelGrid, widths: Sequence[int], relative: bool) -> None:
+    def __init__(
+        self, in_channels: int, grid: VoxelGrid, widths: Sequence[PositiveInt] = (), relative: bool = False
+    ) -> None:
         super().__init__()
         self.grid, self.relative, self.with_offsets = grid, relative, relative or bool(widths)
-        channels = features + (1 if relative else 3) + 6 * self.with_offsets
+        channels = in_channels - 2 * relative + 6 * self.with_offsets
         self.layers = nn.ModuleList()
         for remaining, width in zip(range(len(widths), 0, -1), widths, strict=True):
             # Each layer but the last fills its other half with its maximum over the voxel.

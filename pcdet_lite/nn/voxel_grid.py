@@ -20,7 +20,13 @@ MAX_MAP_CELLS, MAX_DEPTH = 2048**2, 1024
 
 @dataclass(frozen=True)
 class VoxelGrid:
-    """Voxels in the model's frame. The batch decides x and y, but the weights depend on the cells along z."""
+    """A model's voxels, in its frame. Each batch's extent sets the cells along x and y; those along z are fixed.
+
+    Args:
+        size: A voxel's sides along x, y and z.
+        bottom: The z of the lowest layer's floor.
+        depth: The layers along z: 1 for pillars.
+    """
 
     size: tuple[float, float, float]
     bottom: float
@@ -28,7 +34,7 @@ class VoxelGrid:
 
     @classmethod
     def over(cls, data: DataSpec, voxel_size: Sequence[float]) -> "VoxelGrid":
-        """Two sides make pillars."""
+        """Return the grid that covers the height of the data's range. A `voxel_size` of (x, y) makes pillars."""
         bottom, top = data.extent[2::3]
         x, y, z = (*voxel_size, top - bottom)[:3]
         # Round first: 2.1 / 0.3 is just over 7. With an odd depth, a window of 3 and stride 2 ends at the top.
@@ -41,14 +47,15 @@ class VoxelGrid:
         return cls((x, y, z), bottom, depth)
 
     def bounds(self, extent: Sequence[float]) -> tuple[float, ...]:
+        """Return the grid's xyz min and xyz max over a batch's `extent`, as `ops.voxelize` takes them."""
         return *extent[:2], self.bottom, *extent[3:5], self.bottom + self.depth * self.size[2]
 
     def check_map(self, extent: Sequence[float], stride: Sequence[int]) -> None:
         """Refuse a dense map that no device would hold. `stride` is its cell in voxels, along x and y."""
-        columns, rows = (round((extent[3 + axis] - extent[axis]) / self.size[axis] / stride[axis]) for axis in (0, 1))
-        if columns * rows > MAX_MAP_CELLS:
+        width, height = (round((extent[3 + axis] - extent[axis]) / self.size[axis] / stride[axis]) for axis in (0, 1))
+        if width * height > MAX_MAP_CELLS:
             raise UserError(
-                f"model.voxel_size {list(self.size[:2])} over data.point_range makes a map of {columns:,} × {rows:,} "
+                f"model.voxel_size {list(self.size[:2])} over data.point_range makes a map of {width:,} × {height:,} "
                 f"cells, and the limit is {MAX_MAP_CELLS:,}.\n"
                 "Use wider voxels or a smaller range, or set model.voxel_size to auto."
             )

@@ -16,6 +16,7 @@ from pcdet_lite.config.instantiate import validate
 from pcdet_lite.config.nested import CONF_DIR
 from pcdet_lite.nn.backbones.sparse import Residual, SparseBackbone, SparseConv, SparseStage
 from pcdet_lite.nn.layers.sparse.tensor import VoxelFeatures
+from pcdet_lite.nn.voxel_grid import VoxelGrid
 from scripts.bench.timing import figure, peak_megabytes, print_table, race, spread
 
 VOXEL, RANGE = (0.08, 0.08, 0.1), (0, -39.68, -3, 69.12, 39.68, 1.1)  # the KITTI recipe's 41 layers
@@ -45,7 +46,7 @@ def in_spconv(module, level):
 
 def published_backbone():
     stages = yaml.safe_load((CONF_DIR / "model/centerpoint.yaml").read_text(encoding="utf-8"))["model"]["sparse_stages"]
-    return SparseBackbone(4, 41, validate(list[SparseStage], stages, "sparse_stages"))
+    return SparseBackbone(4, VoxelGrid(VOXEL, RANGE[2], 41), validate(list[SparseStage], stages, "sparse_stages"))
 
 
 def on_two_threads(job):
@@ -67,14 +68,14 @@ def compare(scan):
 
     @torch.no_grad()
     def ours():
-        return backbone.eval()(voxels)
+        return backbone.eval()(voxels).to_map()
 
     @torch.no_grad()
     def theirs():
         return peer.eval()(spconv.SparseConvTensor(voxels.features, voxels.coords.int(), voxels.grid, 1)).dense()
 
     def training():
-        backbone.train()(voxels).square().sum().backward()
+        backbone.train()(voxels).to_map().square().sum().backward()
 
     expected = theirs().transpose(1, 2).flatten(1, 2)
     assert expected.max() > 1

@@ -77,7 +77,8 @@ def test_each_recipe_has_its_published_heatmap(experiment, rows, columns, channe
     scene = street("a")
     batch = batch_for(model, replace(scene, features=dict.fromkeys(model.data.features, scene.features["intensity"])))
     with torch.no_grad():
-        bev = model.eval().backbone_3d(model.voxel_encoder(batch))
+        voxels = model.eval().voxel_encoder(batch)
+        bev = (model.backbone_3d(voxels) if model.backbone_3d else voxels).to_map()
         maps = model.head.to("meta")(model.backbone_bev.to("meta")(bev.to("meta")))
     assert batch.extent[:2] + batch.extent[3:5] == pytest.approx(model.data.extent[:2] + model.data.extent[3:5])
     assert bev.shape[1] == channels
@@ -131,7 +132,7 @@ def test_an_absurd_grid_is_refused(data, settings, words):
 
 def test_the_pillar_encoder_matches_one_pillar_at_a_time():
     spec = DataSpec(("Car",), RANGE, ("intensity",))
-    encoder = VoxelEncoder(1, VoxelGrid.over(spec, (5.0, 4.0)), [8, 6], relative=False).eval()
+    encoder = VoxelEncoder(4, VoxelGrid.over(spec, (5.0, 4.0)), [8, 6], relative=False).eval()
     batch = pack([street("a")], spec, InputSpec())
     voxels = encoder(batch)
     cells = ((batch.xyz[:, :2] + 20) // torch.tensor([5, 4])).long()
@@ -149,7 +150,7 @@ def test_no_voxel_and_no_point_is_lost_to_a_cap():
     cells = np.stack(np.meshgrid(*[np.arange(420)] * 2, [0]), axis=-1).reshape(-1, 3)  # more than any published cap
     xyz = np.concatenate([cells, np.zeros((999, 3))]) / 16 + 1 / 32
     scene = replace(street("a"), xyz=xyz, features={"intensity": np.arange(len(xyz)) >= len(cells)})
-    voxels = VoxelEncoder(1, VoxelGrid.over(spec, [1 / 16] * 3), [], relative=False)(
+    voxels = VoxelEncoder(4, VoxelGrid.over(spec, [1 / 16] * 3), [], relative=False)(
         replace(pack([scene], spec, InputSpec()), extent=(0, 0, -3, 30, 30, 3))
     )
     assert len(voxels.coords) == 420**2

@@ -4,7 +4,7 @@ import torch
 from lightning.pytorch.callbacks import LambdaCallback
 
 from pcdet_lite.data import DetectionDataModule
-from pcdet_lite.models import Optimization
+from pcdet_lite.models import SSD3D, CenterPoint, Optimization
 from pcdet_lite.structures import UserError
 from tests.models.tiny import quiet_trainer, tiny_model
 from tests.scenes import RANGE, InMemory, street, streets
@@ -37,6 +37,25 @@ def test_the_schedule_stretches_to_the_trainer_s_real_length(data, length):
 
     quiet_trainer(callbacks=[LambdaCallback(on_train_batch_end=note)], **length).fit(model, data)
     assert [rates[step] for step in (1, 2, 3, 4)] == pytest.approx([0.01, 0.01, 0.001, 0.0001])
+
+
+def test_a_parameter_group_keeps_its_own_rate_and_weight_decay():
+    settings = Optimization(lr=0.01, weight_decay=0.05, schedule="steps", milestones=(0.5,))
+    own = [{}, {"weight_decay": 0.0}, {"lr": 0.5, "weight_decay": 0.3}, {"lr_factor": 0.1}]
+    optimizer = settings.build([{"params": [torch.zeros(1)], **group} for group in own])
+    for progress in (0.0, 0.6):
+        settings.apply(optimizer, progress)
+    assert [group["weight_decay"] for group in optimizer.param_groups] == [0.05, 0.0, 0.3, 0.05]
+    assert [group["lr"] for group in optimizer.param_groups] == pytest.approx([0.001, 0.001, 0.05, 0.0001])
+
+
+def test_lightning_s_load_from_checkpoint_gives_the_trained_model(trained):
+    model, saved = SSD3D.load_from_checkpoint(trained.ckpt), torch.load(trained.ckpt)["state_dict"]
+    torch.testing.assert_close(model.state_dict(), saved)
+    stated = SSD3D.load_from_checkpoint(trained.ckpt, data=model.data, **model.hparams | {"score_threshold": 0.7})
+    assert stated.score_threshold == 0.7
+    with pytest.raises(UserError, match="holds a SSD3D, not a CenterPoint"):
+        CenterPoint.load_from_checkpoint(trained.ckpt)
 
 
 @pytest.mark.parametrize("broken", ["head.classes.3.weight", "backbone.abstractions.0.fuse.0.weight"])

@@ -10,10 +10,9 @@ from torch.nn import functional as F
 
 import pcdet_lite
 from pcdet_lite.data import DetectionDataModule
+from pcdet_lite.nn import NMS, Candidates, VoteHead, VoteOutput
 from pcdet_lite.nn.backbones.pointnet2 import FusionSampler, SALayer
 from pcdet_lite.nn.heads.heading import AxisHeading, BinnedHeading
-from pcdet_lite.nn.heads.vote.decode import NMS, decode
-from pcdet_lite.nn.heads.vote.head import VoteOutput
 from pcdet_lite.nn.heads.vote.loss import VoteLoss
 from pcdet_lite.nn.layers.set_abstraction import PointSet
 from pcdet_lite.processing.pack import pack
@@ -39,7 +38,7 @@ def output_at(candidates, codes=None, logits=None):
     xyz = torch.tensor([candidates])
     codes = torch.zeros(len(candidates), 30) if codes is None else codes
     logits = torch.zeros(len(candidates), 2) if logits is None else logits
-    return VoteOutput([], xyz, torch.zeros_like(xyz), xyz, logits[None], codes[None])
+    return VoteOutput(Candidates(xyz, None, xyz, torch.zeros_like(xyz)), logits[None], codes[None])
 
 
 def test_the_published_size_has_the_published_parameter_count_and_trains(cars):
@@ -111,7 +110,7 @@ def decoded(method, xs, ys, yaw_bin, logits):
     codes = F.pad(torch.tensor([0, 0, 0, 2, 1, 1.0]), (0, 24)).repeat(len(xs), 1)
     codes[:, 6 + yaw_bin] = 1
     output = output_at([[x, y, 0.0] for x, y in zip(xs, ys, strict=True)], codes, torch.tensor(logits))
-    return decode(output, BinnedHeading(), NMS(method, 0.1, 100), 0.3)[0]
+    return VoteHead(1, DataSpec(("Car", "Van"), RANGE), [1], NMS(method, 0.1, 100)).decode(output, None, 0.3)[0]
 
 
 def test_suppression_works_within_a_class_and_gives_each_box_one_class():

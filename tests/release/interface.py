@@ -35,7 +35,7 @@ def today():
             thing, path = getattr(package, name), f"{package.__name__}.{name}"
             lines.update(describe(path, thing))
             for method in METHODS if isinstance(thing, type) else ():
-                if inspect.isroutine(vars(thing).get(method)):
+                if inspect.isroutine(getattr(thing, method, None)):
                     lines.update(describe(f"{path}.{method}", getattr(thing, method)))
     for path in CONF_DIR.rglob("*.yaml"):
         name = path.relative_to(CONF_DIR).with_suffix("").as_posix()

@@ -1,4 +1,4 @@
-"""Layers over bird's-eye maps `[B, C, rows along y, columns along x]`, which are kept channels-last."""
+"""Layers over bird's-eye-view maps `[B, C, H along y, W along x]`, which are kept channels-last."""
 
 import itertools
 import math
@@ -30,30 +30,47 @@ class MapConv(nn.Conv2d):
 
 def conv_block(in_channels: int, out_channels: int, kernel: int = 3, stride: int = 1) -> nn.Sequential:
     """Convolution, batch norm and ReLU."""
-    return _normalised(MapConv(in_channels, out_channels, kernel, stride))
+    return _with_norm(MapConv(in_channels, out_channels, kernel, stride))
 
 
 def scatter_to_map(features: Tensor, coords: Tensor, clouds: int, grid: Sequence[int]) -> Tensor:
-    """[V, C] at distinct `[V, 4]` cloud, z, y, x -> [B, depth·C, rows, columns], with zeros between them."""
-    depth, rows, columns = grid
+    """[V, C] at distinct `[V, 4]` cloud, z, y, x -> [B, depth·C, H, W], with zeros between them."""
+    depth, height, width = grid
     cloud, z, y, x = coords.long().unbind(1)
-    cells = features.new_zeros(clouds * rows * columns * depth, features.shape[1])
-    cells.index_copy_(0, ((cloud * rows + y) * columns + x) * depth + z, features)
-    return cells.view(clouds, rows, columns, -1).permute(0, 3, 1, 2)
+    cells = features.new_zeros(clouds * height * width * depth, features.shape[1])
+    cells.index_copy_(0, ((cloud * height + y) * width + x) * depth + z, features)
+    return cells.view(clouds, height, width, -1).permute(0, 3, 1, 2)
 
 
 @dataclass(frozen=True)
 class BevStage:
+    """One stage of `BevBackbone`.
+
+    Args:
+        width: The channels of its convolutions.
+        stride: Of its first convolution.
+        convs: How many more follow that one.
+        neck_width: The channels that it adds to the backbone's output.
+    """
+
     width: PositiveInt
     stride: PositiveInt
-    convs: NonNegativeInt  # after the strided one
+    convs: NonNegativeInt
     neck_width: PositiveInt
 
 
 class BevBackbone(nn.Module):
-    """Stages of 3×3 convolutions, and a neck that brings each stage's map to `out_stride` and joins them."""
+    """The 2D backbone of SECOND and PointPillars: stages of 3×3 convolutions, and a neck that joins their maps.
 
-    def __init__(self, in_channels: int, stages: Sequence[BevStage], out_stride: int) -> None:
+    It maps `[B, in_channels, H, W]` to `[B, sum of the neck widths, H / out_stride, W / out_stride]`.
+
+    Args:
+        in_channels: The input map's channels.
+        stages: Each takes the map of the one before.
+        out_stride: The output's cell, in input cells. The neck resamples every stage's map to it.
+    """
+
+    def __init__(self, in_channels: int, stages: Sequence[BevStage], out_stride: PositiveInt) -> None:
         super().__init__()
         strides = list(itertools.accumulate((stage.stride for stage in stages), operator.mul))
         if not stages or any(stride % out_stride and out_stride % stride for stride in strides):
@@ -61,7 +78,7 @@ class BevBackbone(nn.Module):
                 f"model.bev_stages reach the strides {strides}, and the neck cannot bring those to {out_stride}.\n"
                 "Give at least one stage, and strides that divide the neck's or are multiples of it."
             )
-        self.multiple = math.lcm(out_stride, *strides)  # of the cells along each side of the input
+        self.size_multiple = math.lcm(out_stride, *strides)
         self.out_channels = sum(stage.neck_width for stage in stages)
         self.stages, self.neck = nn.ModuleList(), nn.ModuleList()
         for stage, stride in zip(stages, strides, strict=True):
@@ -81,10 +98,10 @@ class BevBackbone(nn.Module):
 def _resample(in_channels: int, out_channels: int, stride: int, out_stride: int) -> nn.Sequential:
     if stride <= out_stride:
         return conv_block(in_channels, out_channels, out_stride // stride, out_stride // stride)
-    return _normalised(
+    return _with_norm(
         nn.ConvTranspose2d(in_channels, out_channels, stride // out_stride, stride // out_stride, bias=False)
     )
 
 
-def _normalised(conv: nn.Conv2d | nn.ConvTranspose2d) -> nn.Sequential:
+def _with_norm(conv: nn.Conv2d | nn.ConvTranspose2d) -> nn.Sequential:
     return nn.Sequential(conv, SafeBatchNorm2d(conv.out_channels, eps=1e-3, momentum=0.01), nn.ReLU(inplace=True))

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from pcdet_lite import ops
-from pcdet_lite.nn.heads.vote.head import Foreground
+from pcdet_lite.nn.heads.vote.candidates import Foreground, Seeds
 from pcdet_lite.nn.layers.mlp import mlp
 from pcdet_lite.nn.layers.set_abstraction import PointSet, SAScale, SetAbstraction, even_offsets
 from pcdet_lite.structures import UserError
@@ -15,14 +15,23 @@ from pcdet_lite.structures import UserError
 
 @dataclass(frozen=True)
 class SALayer:
-    """The centres come in this order: by foreground, by features, by distance. The first two kinds are the seeds."""
+    """One set abstraction layer. Its centres come in the order of the three counts, and the first two are its seeds.
+
+    Args:
+        scales: The shells around each centre. Each starts at the radius of the one before.
+        width: Of the layer's output, which fuses the scales.
+        by_foreground: How many centres a small classifier picks as parts of objects (IA-SSD).
+        by_features: How many come from farthest point sampling on xyz and features (F-FPS).
+        by_distance: How many come from farthest point sampling on xyz (D-FPS).
+        separate: D-FPS picks among the last layer's D-FPS points only, and the other two among its seeds.
+    """
 
     scales: tuple[SAScale, ...]
     width: int
-    by_foreground: int = 0  # the points that a small classifier takes for parts of objects (IA-SSD)
-    by_features: int = 0  # farthest point sampling on xyz and features (F-FPS)
-    by_distance: int = 0  # farthest point sampling on xyz (D-FPS)
-    separate: bool = False  # D-FPS picks among the last layer's D-FPS points, and the others among its seeds
+    by_foreground: int = 0
+    by_features: int = 0
+    by_distance: int = 0
+    separate: bool = False
 
     @property
     def seeds(self) -> int:
@@ -58,8 +67,19 @@ class FusionSampler(nn.Module):
 
 
 class PointNet2Backbone(nn.Module):
-    def __init__(self, in_channels: int, num_points: int, layers: Sequence[SALayer]) -> None:
+    """3DSSD's backbone: PointNet++ set abstraction (Qi et al., 2017) with fusion sampling.
+
+    Args:
+        in_channels: The width of the points' features, without xyz.
+        num_points: In each cloud.
+        layers: Each samples centres from the layer before. The last one's seeds are the backbone's.
+        candidate_layer: The index of the layer whose points the candidates group.
+    """
+
+    def __init__(self, in_channels: int, num_points: int, layers: Sequence[SALayer], candidate_layer: int = -1) -> None:
         super().__init__()
+        self.candidate_layer = candidate_layer
+        self.seed_channels, self.point_channels = layers[-1].width, layers[candidate_layer].width
         self.samplers, self.abstractions = nn.ModuleList(), nn.ModuleList()
         seeds = 0
         for index, layer in enumerate(layers):
@@ -69,8 +89,7 @@ class PointNet2Backbone(nn.Module):
             in_channels, seeds, num_points = layer.width, layer.seeds, layer.seeds + layer.by_distance
         self.seed_count = seeds or num_points
 
-    def forward(self, points: PointSet) -> tuple[list[PointSet], list[Foreground]]:
-        """Each layer's points, and the foreground scores of the layers that sample by them."""
+    def forward(self, points: PointSet) -> Seeds:
         levels, scored = [], []
         for sample, abstract in zip(self.samplers, self.abstractions, strict=True):
             centres, foreground = sample(points)
@@ -78,7 +97,7 @@ class PointNet2Backbone(nn.Module):
             levels.append(points)
             if foreground is not None:
                 scored.append(foreground)
-        return levels, scored
+        return Seeds(points[: self.seed_count], levels[self.candidate_layer], scored)
 
 
 def _farthest(xyz: Tensor, count: int, features: Tensor | None = None) -> Tensor:
@@ -90,12 +109,12 @@ def _farthest(xyz: Tensor, count: int, features: Tensor | None = None) -> Tensor
 
 def _check_counts(index: int, layer: SALayer, points: int, seeds: int) -> None:
     for_seeds, for_distance = (seeds, points - seeds) if layer.separate else (points, points)
-    for wanted, available in (
+    for count, available in (
         (max(layer.by_foreground, layer.by_features), for_seeds),
         (layer.by_distance, for_distance),
     ):
-        if wanted > available:
+        if count > available:
             raise UserError(
-                f"model.layers.{index} samples {wanted} centres from {available} points.\n"
+                f"model.layers.{index} samples {count} centres from {available} points.\n"
                 f"Lower its count, or raise {f'that of model.layers.{index - 1}' if index else 'model.num_points'}."
             )

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from pcdet_lite import ops
-from pcdet_lite.nn.heads.vote.head import Foreground
+from pcdet_lite.nn.heads.vote.candidates import Foreground, Seeds
 from pcdet_lite.nn.layers.kpconv.pyramid import Level
 from pcdet_lite.nn.layers.set_abstraction import PointSet, even_offsets
 from pcdet_lite.ops.backend.arguments import constant
@@ -24,8 +24,7 @@ class SeedSampler(nn.Module):
         self.kept, self.seeds = kept, seeds
         self.classifier = nn.Linear(in_channels, 1)
 
-    def forward(self, level: Level, features: Tensor, extent: Sequence[float]) -> tuple[PointSet, PointSet, Foreground]:
-        """The seeds, the points kept, and every point's score."""
+    def forward(self, level: Level, features: Tensor, extent: Sequence[float]) -> Seeds:
         # A short cloud repeats its points. An empty one is the appended spot, in a corner of the range.
         xyz, features = torch.cat([level.xyz, constant([extent[:3]], level.xyz)]), F.pad(features, (0, 0, 0, 1))
         starts, counts = level.offsets[:-1, None], level.offsets.diff()[:, None]
@@ -37,7 +36,7 @@ class SeedSampler(nn.Module):
         kept = rows.gather(1, best[:, : self.kept])
         points = _pick(xyz, features, kept)
         spread = ops.farthest_point_sample(points.xyz.flatten(0, 1), self.seeds, offsets=even_offsets(points.xyz))
-        return _pick(xyz, features, kept.take(spread)), points, Foreground(xyz[rows], logits)
+        return Seeds(_pick(xyz, features, kept.take(spread)), points, [Foreground(xyz[rows], logits)])
 
 
 def _pick(xyz: Tensor, features: Tensor, rows: Tensor) -> PointSet:

@@ -6,11 +6,12 @@ from dataclasses import dataclass
 
 import torch
 from pydantic import NonNegativeInt, PositiveInt
-from torch import Tensor, nn
+from torch import nn
 
 from pcdet_lite.nn.layers.mlp import SafeBatchNorm1d
 from pcdet_lite.nn.layers.sparse.spconv_backend import on_best_backend
 from pcdet_lite.nn.layers.sparse.tensor import Sparse, VoxelFeatures
+from pcdet_lite.nn.voxel_grid import VoxelGrid
 from pcdet_lite.ops.sparse_table import ConvGeometry
 
 Sides = tuple[PositiveInt, PositiveInt, PositiveInt]  # along x, y, z
@@ -18,7 +19,15 @@ Sides = tuple[PositiveInt, PositiveInt, PositiveInt]  # along x, y, z
 
 @dataclass(frozen=True)
 class SparseStage:
-    """One convolution, which is submanifold if it has no stride, and then residual blocks."""
+    """One stage of `SparseBackbone`: a convolution, which is submanifold if it has no stride, and then blocks.
+
+    Args:
+        width: The channels of its convolutions.
+        blocks: How many residual blocks follow the first convolution.
+        kernel: The first convolution's size along x, y and z, in voxels.
+        stride: Its stride along x, y and z.
+        pad_z: Whether it pads along z, as it always does along x and y.
+    """
 
     width: PositiveInt
     blocks: NonNegativeInt = 0
@@ -67,19 +76,25 @@ class Residual(nn.Sequential):
 
 
 class SparseBackbone(nn.Module):
-    """From voxels `depth` cells high to a bird's-eye map, with z folded into the channels. It may have no stage."""
+    """SECOND's 3D backbone (Yan et al., 2018): stages of sparse convolutions, with residual blocks.
 
-    def __init__(self, in_channels: int, depth: int, stages: Sequence[SparseStage]) -> None:
+    Args:
+        in_channels: The width of the input voxels' features.
+        grid: The input voxels. Its depth decides `out_depth`.
+        stages: Each takes the voxels of the one before.
+    """
+
+    def __init__(self, in_channels: int, grid: VoxelGrid, stages: Sequence[SparseStage]) -> None:
         super().__init__()
-        self.stages = nn.Sequential()
+        self.stages, depth = nn.Sequential(), grid.depth
         for stage in stages:
             blocks = (Residual(stage.width) for _ in range(stage.blocks))
             self.stages.append(
                 nn.Sequential(SparseConv(in_channels, stage.width, stage.window()), SparseReLU(), *blocks)
             )
             in_channels, depth = stage.width, stage.window().out_grid((depth, 1, 1))[0]
-        self.out_channels = in_channels * depth
-        self.stride = tuple(math.prod(stage.stride[axis] for stage in stages) for axis in (0, 1))  # along x and y
+        self.out_channels, self.out_depth = in_channels, depth
+        self.stride = math.prod(stage.stride[0] for stage in stages), math.prod(stage.stride[1] for stage in stages)
 
-    def forward(self, voxels: VoxelFeatures) -> Tensor:
-        return (self.stages(on_best_backend(voxels)).voxels() if self.stages else voxels).to_map()
+    def forward(self, voxels: VoxelFeatures) -> VoxelFeatures:
+        return self.stages(on_best_backend(voxels)).voxels()

@@ -9,6 +9,7 @@ from pcdet_lite.nn.backbones.sparse import SparseBackbone, SparseStage
 from pcdet_lite.nn.layers.sparse import spconv_backend, tensor
 from pcdet_lite.nn.layers.sparse.spconv_backend import SpconvTensor, on_best_backend, spconv_works
 from pcdet_lite.nn.layers.sparse.tensor import SparseTensor, VoxelFeatures
+from pcdet_lite.nn.voxel_grid import VoxelGrid
 from pcdet_lite.ops.sparse_table import ConvGeometry
 from tests.ops.devices import needs_gpu
 
@@ -53,28 +54,32 @@ def random_voxels(depth, device="cpu"):
     return VoxelFeatures(torch.randn(len(coords), 4).to(device), coords.to(device), (depth, 16, 24), 2)
 
 
+def published(depth):
+    return SparseBackbone(4, VoxelGrid((1, 1, 1), 0, depth), STAGES)
+
+
 def settled(voxels):
     """A backbone in eval mode whose norms have these voxels' statistics, so that its values do not fade."""
-    network = SparseBackbone(4, voxels.grid[0], STAGES).to(voxels.features.device)
+    network = published(voxels.grid[0]).to(voxels.features.device)
     torch.optim.swa_utils.update_bn([[voxels]], network)
     return network.eval()
 
 
 @pytest.mark.parametrize("depth", [1, 2, 3, 7, 8, 13, 16, 40, 41, 50])
 def test_a_lone_voxel_at_the_top_or_bottom_of_any_depth_reaches_the_map(depth):
-    network = SparseBackbone(4, depth, STAGES).eval()
+    network = published(depth).eval()
     for parameter in network.parameters():
         torch.nn.init.constant_(parameter, 0.5)
     coords = torch.tensor([[0, 0, 0, 0], [1, depth - 1, 15, 23]])
-    bev = network(VoxelFeatures(torch.ones(2, 4), coords, (depth, 16, 24), 2))
-    assert bev.shape == (2, network.out_channels, 2, 3)
+    bev = network(VoxelFeatures(torch.ones(2, 4), coords, (depth, 16, 24), 2)).to_map()
+    assert bev.shape == (2, network.out_channels * network.out_depth, 2, 3)
     assert bev.any(dim=1).nonzero().tolist() == [[0, 0, 0], [1, 1, 2]]
 
 
 def test_each_table_is_built_once_and_the_depths_are_the_published_ones(monkeypatch):
     built, build = [], tensor.neighbor_table
     monkeypatch.setattr(tensor, "neighbor_table", lambda *given: built.append(given[1:]) or build(*given))
-    bev = SparseBackbone(4, 41, STAGES)(random_voxels(41))
+    bev = published(41)(random_voxels(41)).to_map()
     assert [grid[0] for grid, window in built if window.submanifold] == [41, 21, 11, 5]
     assert [grid[0] for grid, window in built if not window.submanifold] == [41, 21, 11, 5]
     assert bev.shape[1] == 2 * 16
@@ -85,10 +90,10 @@ def test_the_same_weights_give_the_same_map_on_spconv(spconv, monkeypatch, depth
     voxels = random_voxels(depth)
     network = settled(voxels)
     with torch.no_grad():
-        ours, names = network(voxels), list(network.state_dict())
+        ours, names = network(voxels).to_map(), list(network.state_dict())
         monkeypatch.setattr(backbone, "on_best_backend", SpconvTensor.of)
         with torch.autocast("cpu", torch.bfloat16):
-            theirs = network(voxels)
+            theirs = network(voxels).to_map()
     assert ours.max() > 0.5
     torch.testing.assert_close(theirs, ours, rtol=1e-3, atol=1e-3)
     assert list(network.state_dict()) == names
@@ -123,8 +128,10 @@ def test_the_cpu_never_uses_spconv():
 def test_a_gpu_gives_the_cpu_s_map_on_its_best_backend():
     network = settled(random_voxels(41))
     with torch.no_grad():
-        expected = network(random_voxels(41))
-        torch.testing.assert_close(network.cuda()(random_voxels(41, "cuda")).cpu(), expected, rtol=0.02, atol=0.02)
+        expected = network(random_voxels(41)).to_map()
+        torch.testing.assert_close(
+            network.cuda()(random_voxels(41, "cuda")).to_map().cpu(), expected, rtol=0.02, atol=0.02
+        )
 
 
 def test_spconv_agrees_on_a_kernel_of_one_voxel(spconv):

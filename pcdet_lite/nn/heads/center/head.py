@@ -1,8 +1,8 @@
 """The centre head's network, loss and decoding."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, Protocol
+from typing import Literal
 
 import torch
 from pydantic import NonNegativeFloat, NonNegativeInt, PositiveInt
@@ -27,27 +27,36 @@ STRAY_DISTANCE = 10.0  # a centre this far outside the extent is no object
 MIN_MAX_BOXES, BOXES_PER_OBJECT = 500, 5
 
 
-class BevHead(Protocol):
-    """A module that finds boxes on a `[B, C, rows, columns]` map. The map covers `batch.extent`, with x along a row."""
-
-    def __call__(self, bev: Tensor) -> Any: ...
-
-    def losses(self, output: Any, batch: Batch) -> dict[str, Tensor]: ...
-
-    def decode(self, output: Any, batch: Batch, score_threshold: float) -> list[Decoded]: ...
-
-
-HeadFactory = Callable[[int, DataSpec], BevHead]  # takes the map's channels and the data
-
-
 @dataclass(frozen=True)
 class CenterMaps:
-    heat: Tensor  # [B, rows, columns, classes] float32 logits, group after group
-    codes: Tensor  # [B, rows, columns, groups, D]: offset in cells 2, z 1, log size 3, heading, velocity 2 or 0
+    """The output of `CenterHead`.
+
+    Args:
+        heat: `[B, H, W, classes]` float32 logits, with the classes in the order of the head's groups.
+        codes: `[B, H, W, groups, D]` the box at each cell: its centre's x and y in cells from the cell's low corner, z,
+            the logarithms of l, w and h, the heading's code and, if the head has them, vx and vy.
+    """
+
+    heat: Tensor
+    codes: Tensor
 
 
 class CenterHead(nn.Module):
-    """`conf/model/centerpoint.yaml` explains each setting."""
+    """CenterPoint's head (Yin et al., 2021): a heatmap of objects' centres, and a box at each cell of the map.
+
+    Args:
+        in_channels: The channels of the map `[B, C, H, W]`.
+        data: The classes.
+        groups: Lists of class names, each class once. A group shares its box outputs, and is suppressed together.
+        velocity: Also predict vx and vy.
+        suppression: How the boxes of one group suppress each other.
+        width: Of the convolution that all outputs share.
+        branch_width: Of each output's own two convolutions. With None, one 1×1 convolution gives all outputs.
+        heading: `vector` is the paper's cosine and sine. `axis` predicts the long axis, and front or back apart.
+        reach: Cells up to this far from a centre's cell learn its box too.
+        box_weight: Multiplies every loss term but the heatmap's.
+        loss_weights: By term, 1 by default: heatmap, offset, height, size, angle, direction, velocity.
+    """
 
     channel_label: Tensor
     channel_group: Tensor
@@ -88,7 +97,7 @@ class CenterHead(nn.Module):
 
     @staticmethod
     def choose(data: DataSpec, stats: DataStats) -> dict[str, Choice]:
-        """Values for a model's `auto` settings under `head`."""
+        """Return values for the settings that may be `auto`, by their keys under `model`."""
         objects = round(stats.objects_per_view)
         return {
             "head.groups": choose_groups(stats.box_sizes),
@@ -104,7 +113,7 @@ class CenterHead(nn.Module):
         return CenterMaps(self.heat(shared).float(), self.codes(shared).unflatten(-1, (self.groups, -1)))
 
     def losses(self, maps: CenterMaps, batch: Batch) -> dict[str, Tensor]:
-        """Each group's terms are divided by its objects in the batch, and the groups are summed."""
+        """Return the weighted loss terms: each group's, divided by its objects in the batch, summed over the groups."""
         centres = Centres.of(batch, Grid.over(batch, *maps.heat.shape[1:3]))
         channel = self.label_channel[batch.box_labels]
         group = self.channel_group[channel]
@@ -116,30 +125,31 @@ class CenterHead(nn.Module):
 
         rows, offsets, shares = regressing_cells(centres, group, self.groups, self.reach, len(batch))
         codes = maps.codes.flatten(0, 3).index_select(0, rows.flatten()).float()
-        truth = (values.repeat_interleave(rows.shape[1], dim=0) for values in (batch.boxes, batch.box_velocity))
+        targets = (values.repeat_interleave(rows.shape[1], dim=0) for values in (batch.boxes, batch.box_velocity))
         weights = (self.box_weight * shares / objects[group, None]).flatten()
-        for name, errors in self._box_errors(codes, offsets.flatten(0, 1), *truth).items():
+        for name, errors in self._box_errors(codes, offsets.flatten(0, 1), *targets).items():
             terms[name] = (weights * errors).sum()
         return {name: self.loss_weights.get(name, 1.0) * term for name, term in terms.items()}
 
     def decode(self, maps: CenterMaps, batch: Batch, score_threshold: float) -> list[Decoded]:
-        _, rows, columns, channels = maps.heat.shape
-        grid, heat = Grid.over(batch, rows, columns), maps.heat.flatten(1)
+        """Return each cloud's boxes after suppression."""
+        _, height, width, channels = maps.heat.shape
+        grid, heat = Grid.over(batch, height, width), maps.heat.flatten(1)
         logits, best = heat.topk(min(CANDIDATES_PER_BOX * self.suppression.max_boxes, heat.shape[1]))
         low, high = constant(batch.extent, heat).split(3)
-        found = []
+        detections = []
         for scores, index, codes in zip(logits.sigmoid(), best, maps.codes, strict=True):
             cell, channel = index // channels, index % channels
             group = self.channel_group[channel]
             offset, z, size, heading, velocity = codes.flatten(0, 1)[cell, group].float().split(self.code_sizes, dim=1)
-            xy = (torch.stack([cell % columns, cell // columns], dim=1) + offset) * grid.cell + grid.low
+            xy = (torch.stack([cell % width, cell // width], dim=1) + offset) * grid.cell + grid.low
             size = size.clamp(-LOG_SIZE_LIMIT, LOG_SIZE_LIMIT).exp()
             boxes = torch.cat([xy, z, size, self.heading.decode(heading)[:, None]], dim=1)
             stray = ((boxes[:, :3] < low - STRAY_DISTANCE) | (boxes[:, :3] > high + STRAY_DISTANCE)).any(dim=1)
             boxes = boxes.masked_fill(stray[:, None], torch.nan)  # which suppression drops
             candidates = Decoded(boxes, scores, self.channel_label[channel], velocity if self.velocity else None)
-            found.append(self.suppression(candidates, group, score_threshold))
-        return found
+            detections.append(self.suppression(candidates, group, score_threshold))
+        return detections
 
     def _box_errors(self, codes: Tensor, offsets: Tensor, boxes: Tensor, velocities: Tensor) -> dict[Term, Tensor]:
         """[P] for each term."""
@@ -160,7 +170,7 @@ class CenterHead(nn.Module):
 
 
 class Branches(nn.ModuleList):
-    """[B, C, rows, columns] -> [B, rows, columns, sum(sizes)], by two 3×3 convolutions for each size.
+    """[B, C, H, W] -> [B, H, W, sum(sizes)], by two 3×3 convolutions for each size.
 
     With no `width`, one 1×1 convolution gives them all.
     """

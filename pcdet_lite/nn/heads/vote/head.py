@@ -1,62 +1,64 @@
-"""The candidate layer and the anchor-free head."""
+"""3DSSD's anchor-free head. Its targets and losses are in loss.py."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from typing import Literal
 
-import torch
+from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
+from pcdet_lite.nn.heads.heading import AxisHeading, BinnedHeading
+from pcdet_lite.nn.heads.vote.candidates import Candidates, VoteOutput
+from pcdet_lite.nn.heads.vote.loss import Term, VoteLoss, decode_boxes
 from pcdet_lite.nn.layers.mlp import mlp
-from pcdet_lite.nn.layers.set_abstraction import PointSet, SAScale, SetAbstraction
-
-
-@dataclass(frozen=True)
-class Foreground:
-    xyz: Tensor  # [B, N, 3]
-    logits: Tensor  # [B, N]
-
-
-@dataclass(frozen=True)
-class VoteOutput:
-    """For each of B clouds and S seeds, in float32."""
-
-    foreground: list[Foreground]
-    seeds: Tensor  # [B, S, 3]
-    shifts: Tensor  # [B, S, 3], before clamping
-    candidates: Tensor  # [B, S, 3]
-    class_logits: Tensor  # [B, S, classes]
-    box_codes: Tensor  # [B, S, 6 + heading]: the centre's offset, half sizes, the heading's code
-
-
-class CandidateLayer(nn.Module):
-    """Shift each seed towards its object's centre, and describe what lies around it there."""
-
-    max_shift: Tensor
-
-    def __init__(
-        self, seed_channels: int, point_channels: int, width: int, max_shift: Sequence[float], scales: Sequence[SAScale]
-    ) -> None:
-        super().__init__()
-        self.shift = nn.Sequential(*mlp([seed_channels, width], eps=1e-3), nn.Linear(width, 3))
-        self.register_buffer("max_shift", torch.tensor(max_shift), persistent=False)
-        self.abstraction = SetAbstraction(point_channels, scales, shells=False)
-        self.out_channels = self.abstraction.out_channels
-
-    def forward(self, seeds: PointSet, points: PointSet) -> tuple[PointSet, Tensor]:
-        shifts = self.shift(seeds.features.flatten(0, 1)).float().view_as(seeds.xyz)
-        # A diverged run must reach the loss, which names it.
-        candidates = seeds.xyz + shifts.nan_to_num().clamp(-self.max_shift, self.max_shift)
-        return self.abstraction(points, candidates), shifts
+from pcdet_lite.nn.nms import NMS
+from pcdet_lite.structures import Batch, DataSpec, Decoded
 
 
 class VoteHead(nn.Module):
-    def __init__(self, in_channels: int, widths: Sequence[int], classes: int, heading_channels: int) -> None:
-        super().__init__()
-        width = widths[-1]
-        self.shared = mlp([in_channels, *widths], eps=1e-3)
-        self.classes = nn.Sequential(*mlp([width, width], eps=1e-3), nn.Linear(width, classes))
-        self.boxes = nn.Sequential(*mlp([width, width], eps=1e-3), nn.Linear(width, 6 + heading_channels))
+    """3DSSD's head (Yang et al., 2020): predicts class scores and one box for each candidate.
 
-    def forward(self, features: Tensor) -> tuple[Tensor, Tensor]:
-        shared, clouds = self.shared(features.flatten(0, 1)), features.shape[:2]
-        return self.classes(shared).float().unflatten(0, clouds), self.boxes(shared).float().unflatten(0, clouds)
+    Args:
+        in_channels: The width of the candidates' features.
+        data: The classes.
+        widths: Of the shared layers. The class branch and the box branch each add one layer of the last width.
+        suppression: How the boxes of one class suppress each other.
+        heading: `bins` is the paper's 12 bins with a residual. `axis` predicts the long axis, and front or back apart.
+        score_target: What a candidate inside a box should score: its `centerness`, or its own box's BEV `iou`.
+        smooth_l1_beta: The error at which the regression losses turn from quadratic to linear, in metres.
+        loss_weights: By term, 1 by default: score, centre, size, direction, angle, corner, shift, foreground.
+    """
+
+    def __init__(
+        self,
+        in_channels: int,
+        data: DataSpec,
+        widths: Sequence[PositiveInt],
+        suppression: NMS,
+        heading: Literal["bins", "axis"] = "bins",
+        score_target: Literal["centerness", "iou"] = "centerness",
+        smooth_l1_beta: PositiveFloat = 1.0,
+        loss_weights: dict[Term, NonNegativeFloat] | None = None,
+    ) -> None:
+        super().__init__()
+        self.suppression, width = suppression, widths[-1]
+        self.heading = BinnedHeading() if heading == "bins" else AxisHeading()
+        self.loss = VoteLoss(self.heading, score_target, smooth_l1_beta, loss_weights or {})
+        self.shared = mlp([in_channels, *widths], eps=1e-3)
+        self.classes = nn.Sequential(*mlp([width, width], eps=1e-3), nn.Linear(width, len(data.classes)))
+        self.boxes = nn.Sequential(*mlp([width, width], eps=1e-3), nn.Linear(width, 6 + self.heading.channels))
+
+    def forward(self, candidates: Candidates) -> VoteOutput:
+        shared, shape = self.shared(candidates.features.flatten(0, 1)), candidates.features.shape[:2]
+        logits, codes = (branch(shared).float().unflatten(0, shape) for branch in (self.classes, self.boxes))
+        return VoteOutput(candidates, logits, codes)
+
+    def losses(self, output: VoteOutput, batch: Batch) -> dict[str, Tensor]:
+        """Return the weighted loss terms by name."""
+        return self.loss(output, batch)
+
+    def decode(self, output: VoteOutput, batch: Batch, score_threshold: float) -> list[Decoded]:
+        """Return each cloud's boxes after suppression. A candidate gives one box, of its best class."""
+        boxes = decode_boxes(output.candidates.xyz.flatten(0, 1), output.box_codes.flatten(0, 1), self.heading)
+        scores, labels = output.class_logits.sigmoid().max(dim=-1)
+        clouds = map(Decoded, boxes.unflatten(0, scores.shape), scores, labels)
+        return [self.suppression(detections, detections.labels, score_threshold) for detections in clouds]

@@ -10,8 +10,7 @@ from torch.nn import functional as F
 
 from pcdet_lite import ops
 from pcdet_lite.nn.heads.heading import Heading
-from pcdet_lite.nn.heads.vote.decode import decode_boxes
-from pcdet_lite.nn.heads.vote.head import Foreground, VoteOutput
+from pcdet_lite.nn.heads.vote.candidates import Candidates, Foreground, VoteOutput
 from pcdet_lite.nn.layers.set_abstraction import even_offsets
 from pcdet_lite.ops.backend.arguments import constant
 from pcdet_lite.structures import Batch
@@ -22,6 +21,7 @@ Term = Literal["score", "centre", "size", "direction", "angle", "corner", "shift
 EPSILON = 1e-6
 POSITIVE_DISTANCE = 10.0  # from the box's top centre
 SEED_MARGIN = 0.05
+MIN_SIZE = 0.1
 
 
 @dataclass(frozen=True)
@@ -36,58 +36,67 @@ class Assignment:
 
 @dataclass(frozen=True)
 class VoteLoss:
+    """The loss terms of `VoteHead`, which documents the settings."""
+
     heading: Heading
     score_target: Literal["centerness", "iou"]
     beta: float
     weights: Mapping[Term, float]
 
     def __call__(self, output: VoteOutput, batch: Batch) -> dict[str, Tensor]:
-        positives = assign(output.candidates, batch, batch.boxes, POSITIVE_DISTANCE)
-        candidates, codes = (_only(positives, values) for values in (output.candidates, output.box_codes))
+        positives = assign(output.candidates.xyz, batch, batch.boxes, POSITIVE_DISTANCE)
+        candidates, codes = (_only(positives, values) for values in (output.candidates.xyz, output.box_codes))
         boxes = decode_boxes(candidates, codes, self.heading, guide=positives.boxes[:, 6])
 
         terms: dict[Term, Tensor] = {
             "score": self._score(output, positives, boxes),
             **self._box_terms(candidates, codes, boxes, positives),
-            "shift": self._shift(output, batch),
+            "shift": self._shift(output.candidates, batch),
         }
-        if output.foreground:
-            terms["foreground"] = torch.stack([_foreground(scored, batch) for scored in output.foreground]).sum()
+        if foreground := output.candidates.foreground:
+            terms["foreground"] = torch.stack([_foreground(scored, batch) for scored in foreground]).sum()
         return {name: self.weights.get(name, 1.0) * term for name, term in terms.items()}
 
     def _score(self, output: VoteOutput, positives: Assignment, boxes: Tensor) -> Tensor:
         logits, clouds = output.class_logits.flatten(0, 1), len(output.class_logits)
         with torch.no_grad():
             if self.score_target == "centerness":
-                quality = centerness(output.candidates.flatten(0, 1), positives.boxes)
+                quality = centerness(output.candidates.xyz.flatten(0, 1), positives.boxes)
             else:
                 pairs = zip(boxes.nan_to_num().chunk(clouds), positives.boxes.chunk(clouds), strict=True)
-                quality = torch.cat([ops.box_iou_bev(found, truth).diagonal() for found, truth in pairs])
+                quality = torch.cat([ops.box_iou_bev(*pair).diagonal() for pair in pairs])
             is_label = positives.labels[:, None] == torch.arange(logits.shape[1], device=logits.device)
             targets = quality[:, None].where(is_label & positives.inside[:, None], 0)
         losses = F.binary_cross_entropy_with_logits(logits, targets, reduction="none")
         return _mean(losses.mean(dim=1), positives.inside | positives.background)
 
     def _box_terms(self, candidates: Tensor, codes: Tensor, boxes: Tensor, positives: Assignment) -> dict[Term, Tensor]:
-        truth = positives.boxes
-        direction, angle = self.heading.losses(codes[:, 6:], truth[:, 6], self.beta)
+        gt_boxes = positives.boxes
+        direction, angle = self.heading.losses(codes[:, 6:], gt_boxes[:, 6], self.beta)
         errors: dict[Term, Tensor] = {
-            "centre": self._distance(codes[:, :3], truth[:, :3] - candidates),
-            "size": self._distance(codes[:, 3:6], truth[:, 3:6] / 2),
+            "centre": self._distance(codes[:, :3], gt_boxes[:, :3] - candidates),
+            "size": self._distance(codes[:, 3:6], gt_boxes[:, 3:6] / 2),
             "direction": direction,
             "angle": angle,
-            "corner": self._distance(corners(boxes), corners(truth)),
+            "corner": self._distance(corners(boxes), corners(gt_boxes)),
         }
         return {name: _mean(error, positives.inside) for name, error in errors.items()}
 
-    def _shift(self, output: VoteOutput, batch: Batch) -> Tensor:
-        voters = assign(output.seeds, batch, _with_margin(batch.boxes))
+    def _shift(self, candidates: Candidates, batch: Batch) -> Tensor:
+        voters = assign(candidates.seeds, batch, _with_margin(batch.boxes))
         centres = voters.boxes[:, :3] + constant([0, 0, SEED_MARGIN], voters.boxes)
-        return _mean(self._distance(_only(voters, output.shifts), centres - output.seeds.flatten(0, 1)), voters.inside)
+        errors = self._distance(_only(voters, candidates.shifts), centres - candidates.seeds.flatten(0, 1))
+        return _mean(errors, voters.inside)
 
     def _distance(self, values: Tensor, targets: Tensor) -> Tensor:
         """[P, ...] -> [P]."""
         return F.smooth_l1_loss(values, targets, reduction="none", beta=self.beta).flatten(1).sum(dim=1)
+
+
+def decode_boxes(candidates: Tensor, codes: Tensor, heading: Heading, guide: Tensor | None = None) -> Tensor:
+    """[P, 3] and [P, 6 + heading] -> [P, 7]."""
+    centres, sizes = candidates.detach() + codes[:, :3], (2 * codes[:, 3:6]).clamp(min=MIN_SIZE)
+    return torch.cat([centres, sizes, heading.decode(codes[:, 6:], guide)[:, None]], dim=1)
 
 
 def assign(xyz: Tensor, batch: Batch, boxes: Tensor, max_distance: float | None = None) -> Assignment:

@@ -15,13 +15,22 @@ from pcdet_lite.ops.sparse_table import ConvGeometry, NeighborTable, Triple, nei
 
 @dataclass(frozen=True)
 class VoxelFeatures:
-    features: Tensor  # [V, C]
-    coords: Tensor  # [V, 4] cloud, z, y, x, in any order
+    """Features at the V occupied voxels of a batch.
+
+    Args:
+        features: `[V, C]`.
+        coords: `[V, 4]` integers: each voxel's cloud, z, y and x, in any order of voxels.
+        grid: The cells along z, y and x: D, H and W.
+        clouds: B, the clouds in the batch.
+    """
+
+    features: Tensor
+    coords: Tensor
     grid: Triple
     clouds: int
 
     def to_map(self) -> Tensor:
-        """[B, depth·C, rows, columns]."""
+        """Return the dense map `[B, D·C, H, W]`, with feature c of layer z in channel `z·C + c`."""
         return scatter_to_map(self.features, self.coords, self.clouds, self.grid)
 
 
@@ -50,8 +59,8 @@ class SparseTensor:
 
     @classmethod
     def of(cls, voxels: VoxelFeatures) -> SparseTensor:
-        (depth, rows, columns), (cloud, z, y, x) = voxels.grid, voxels.coords.long().unbind(1)
-        keys, order = (((cloud * depth + z) * rows + y) * columns + x).sort()
+        (depth, height, width), (cloud, z, y, x) = voxels.grid, voxels.coords.long().unbind(1)
+        keys, order = (((cloud * depth + z) * height + y) * width + x).sort()
         return cls(voxels.features.index_select(0, order), keys, voxels.grid, voxels.clouds)
 
     def with_features(self, features: Tensor) -> SparseTensor:
@@ -66,7 +75,7 @@ class SparseTensor:
         return SparseTensor(features, self.tables[window].keys, window.out_grid(self.grid), self.clouds)
 
     def voxels(self) -> VoxelFeatures:
-        depth, rows, columns = self.grid
-        line, plane = self.keys // columns, self.keys // (rows * columns)
-        coords = torch.stack([plane // depth, plane % depth, line % rows, self.keys % columns], dim=1)
+        depth, height, width = self.grid
+        line, plane = self.keys // width, self.keys // (height * width)
+        coords = torch.stack([plane // depth, plane % depth, line % height, self.keys % width], dim=1)
         return VoxelFeatures(self.features, coords, self.grid, self.clouds)
