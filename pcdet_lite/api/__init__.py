@@ -12,9 +12,20 @@ from pathlib import Path
 from typing import Any
 
 from pcdet_lite.api.jobs import call
-from pcdet_lite.api.results import CheckResult, EvaluateResult, PredictResult, TrainResult
+from pcdet_lite.api.results import CheckResult, ConvertResult, EvaluateResult, PredictResult, TrainResult
 
-__all__ = ["CheckResult", "EvaluateResult", "PredictResult", "TrainResult", "check", "evaluate", "predict", "train"]
+__all__ = [
+    "CheckResult",
+    "ConvertResult",
+    "EvaluateResult",
+    "PredictResult",
+    "TrainResult",
+    "check",
+    "convert",
+    "evaluate",
+    "predict",
+    "train",
+]
 
 PathLike = str | Path
 Overrides = Mapping[str, Any] | None
@@ -93,3 +104,20 @@ def predict(
         The result files, and how many objects of each class they hold.
     """
     return call("predict", {"ckpt": ckpt, "input": input, "output": output, **keys}, overrides, None)
+
+
+def convert(
+    ckpt: PathLike, config: PathLike | None = None, output: PathLike | None = None, **keys: Any
+) -> ConvertResult:
+    """Turn another toolbox's checkpoint into one that `load`, `predict`, `evaluate` and `init_from` take.
+
+    Args:
+        ckpt: The other toolbox's checkpoint. It is read as data, and runs no code.
+        config: The config that it was trained with, unless the checkpoint holds it.
+        output: The checkpoint to write. It is required.
+        **keys: Others of `conf/convert.yaml`, such as `overwrite`.
+
+    Returns:
+        The new checkpoint, what it was trained on, and what was left out.
+    """
+    return call("convert", {"ckpt": ckpt, "config": config, "output": output, **keys}, None, None)

@@ -22,6 +22,7 @@ JOBS = {
     "train": Job("training", "Train a model"),
     "evaluate": Job("evaluation", "Score a checkpoint, or a folder of result files"),
     "predict": Job("prediction", "Run a checkpoint on scans, and write its results"),
+    "convert": Job("conversion", "Turn another toolbox's checkpoint into one of ours"),
 }
 
 

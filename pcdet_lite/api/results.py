@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from pcdet_lite.structures import Finding
+from pcdet_lite.structures import DataSpec, Finding
 
 
 @dataclass(frozen=True)
@@ -62,3 +62,22 @@ class CheckResult:
 
     run_dir: Path | None = None
     findings: list[Finding] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class ConvertResult:
+    """A checkpoint that was made from another toolbox's.
+
+    Attributes:
+        checkpoint: The file that was written.
+        network: The toolbox and the network, such as `OpenPCDet CenterPoint`.
+        data: The classes, range and features that the weights were trained on.
+        left_out: The reason for each tensor, or other entry of the peer's file, that was not carried over.
+        notes: What was assumed, and what the model computes differently from the peer's.
+    """
+
+    checkpoint: Path
+    network: str
+    data: DataSpec
+    left_out: dict[str, str]
+    notes: tuple[str, ...]

@@ -6,7 +6,9 @@ from hydra.core.override_parser.types import Quote, QuotedString
 
 from pcdet_lite.config.nested import key_of
 
-PATH_KEYS = ("ckpt", "data.cache_dir", "data.root", "init_from", "input", "output", "results", "resume", "run_dir")
+PATH_KEYS = (
+    "ckpt", "config", "data.cache_dir", "data.root", "init_from", "input", "output", "results", "resume", "run_dir",
+)  # fmt: skip
 NAME_KEYS = ("data.classes", "data.ignore", "data.splits.test", "data.splits.train", "data.splits.val")
 NAME_MAP_KEYS = ("data.class_map", "data.paste.quota")
 # The classes behind these sections check their own keys, so a key needs no `+` for being absent from the YAML.

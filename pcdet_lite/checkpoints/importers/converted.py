@@ -1,6 +1,6 @@
 """What an importer returns, and how it becomes an ordinary checkpoint."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +24,7 @@ class Converted:
         spec: The classes, range and features that the weights were trained on.
         weights: The peer's file, after the importer has copied or left out each tensor.
         notes: Sentences for the user, on what was assumed and on what we compute differently.
+        details: What else was taken from the peer's config, as text by label, such as `voxel size`. It is printed.
     """
 
     name: str
@@ -31,6 +32,7 @@ class Converted:
     spec: DataSpec
     weights: PeerWeights
     notes: tuple[str, ...] = ()
+    details: dict[str, str] = field(default_factory=dict)
 
     def model(self) -> Model:
         """Our model with the peer's weights, in eval mode. A tensor that is spare or does not fit is a `UserError`."""
