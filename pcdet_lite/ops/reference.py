@@ -61,18 +61,18 @@ def in_box_frame(x: Tensor, y: Tensor, yaw: Tensor) -> tuple[Tensor, Tensor]:
 
 def shared_area(a: Tensor, b: Tensor) -> Tensor:
     """The area that the footprints of `[..., 7]` boxes share: that of b's outline, once it is pressed into a."""
-    a, b = a[..., None, :], b[..., None, :]
-    along, across = b[..., 3] * b.new_tensor([0.5, -0.5, -0.5, 0.5]), b[..., 4] * b.new_tensor([0.5, 0.5, -0.5, -0.5])
-    center = torch.stack(in_box_frame(b[..., 0] - a[..., 0], b[..., 1] - a[..., 1], a[..., 6]), dim=-1)
-    corners = center + torch.stack(in_box_frame(along, across, a[..., 6] - b[..., 6]), dim=-1)  # [..., 4, 2]
-    edges, half = corners.roll(-1, dims=-2) - corners, a[..., 3:5] / 2
+    (ax, ay, _, a_length, a_width, _, a_yaw), (bx, by, _, length, width, _, yaw) = a.unbind(-1), b.unbind(-1)
+    along, across = torch.stack([length, -length, -length, length]), torch.stack([width, width, -width, -width])
+    center = torch.stack(in_box_frame(bx - ax, by - ay, a_yaw))[:, None]
+    corners = center + torch.stack(in_box_frame(along, across, a_yaw - yaw)) / 2  # [2, 4, ...], in a's frame
+    edges, half = corners.roll(-1, dims=1) - corners, torch.stack([a_length, a_width])[:, None] / 2
     # A pressed edge bends only where it crosses the line through one of a's sides.
     low, high = (((side - corners) / edges.where(edges != 0, 1)).clamp(0, 1) for side in (-half, half))
-    enters, leaves = low.minimum(high), low.maximum(high)
-    bends = torch.stack([0 * low[..., 0], enters.amin(-1), enters.amax(-1), leaves.amin(-1), leaves.amax(-1)], dim=-1)
-    outline = (corners[..., None, :] + bends[..., None] * edges[..., None, :]).flatten(-3, -2)
-    x, y = outline.maximum(-half).minimum(half).unbind(-1)
-    return (x * y.roll(-1, dims=-1) - y * x.roll(-1, dims=-1)).sum(-1) / 2
+    (enter_x, enter_y), (leave_x, leave_y) = low.minimum(high).unbind(), low.maximum(high).unbind()
+    bends = [enter_x.minimum(enter_y), enter_x.maximum(enter_y), leave_x.minimum(leave_y), leave_x.maximum(leave_y)]
+    outline = torch.stack([corners, *(corners + bend * edges for bend in bends)], dim=2).flatten(1, 2)
+    x, y = outline.maximum(-half).minimum(half).unbind()
+    return (x * y.roll(-1, dims=0) - y * x.roll(-1, dims=0)).sum(0) / 2
 
 
 def paired_iou(a: Tensor, b: Tensor, solid: bool = False) -> Tensor:

@@ -3,7 +3,8 @@
 import functools
 import importlib
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any, ParamSpec, TypeVar
 
 import torch
@@ -18,6 +19,7 @@ native = importlib.import_module(f"_pcdet_lite_{INSTRUCTION_SET}")
 
 # `Library` costs 4 µs a call; `torch.library.custom_op` costs 15 µs, and over a second on the first.
 _library = torch.library.Library("pcdet_lite", "DEF")
+_twins: dict[Callable, Callable] = {}
 
 
 def kernel(name: str, *, writes: list[str], cpu_only: bool = False) -> Callable[[Callable[P, None]], Callable[P, None]]:
@@ -45,6 +47,26 @@ def run_on_cpu(name: str, *args: Any) -> None:
     getattr(native, name)(*arrays, torch.get_num_threads())
 
 
+def replaceable(op: Callable[P, R]) -> Callable[P, R]:
+    """Let `replaced` put another function in the place of `op`, wherever it was imported."""
+
+    @functools.wraps(op)
+    def run(*args: P.args, **kwargs: P.kwargs) -> R:
+        return _twins.get(run, op)(*args, **kwargs)
+
+    return run
+
+
+@contextmanager
+def replaced(twins: Mapping[Callable, Callable]) -> Iterator[None]:
+    """Within the block, each of these ops calls its twin. Export records a model this way, without our kernels."""
+    _twins.update(twins)
+    try:
+        yield
+    finally:
+        _twins.clear()
+
+
 def on_any_device(op: Callable[P, R]) -> Callable[P, R]:
     """Run `op` on the CPU when its first tensor is on a device with no kernel. Its result needs a `to` method."""
 
@@ -57,7 +79,7 @@ def on_any_device(op: Callable[P, R]) -> Callable[P, R]:
         result: Any = op(*map(_to_cpu, args), **{key: _to_cpu(arg) for key, arg in kwargs.items()})
         return result.to(first.device)
 
-    return run
+    return replaceable(run)
 
 
 def has_kernels(tensor: Tensor) -> bool:
