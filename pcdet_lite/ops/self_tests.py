@@ -126,7 +126,7 @@ def _neighbor_max(device: str) -> Pairs:
 def _kernel_points(device: str) -> Pairs:
     xyz, table, points = _numbers(POINTS, 3), _distinct(POINTS, 40)[:6].T.long(), _numbers(1, 15, 3) - 6
     geometry = xyz, xyz[:40], table, points
-    on_device = [part.to(device) for part in geometry]
+    on_device = xyz.to(device), xyz[:40].to(device), table.to(device), points.to(device)
     ours, plain = partial(kernel_sums, *on_device, 8), partial(reference.kernel_sums, *geometry, 8)
     sums = _with_gradients(ours, plain, device, _numbers(POINTS, 20))
     return [*sums, (closest_neighbors(*on_device), reference.closest_neighbors(*geometry))]

@@ -9,7 +9,7 @@ from torch.autograd.function import once_differentiable
 from torch.nn import functional as F
 
 from pcdet_lite.ops.backend.arguments import as_rows
-from pcdet_lite.ops.backend.dispatch import has_kernels, kernel
+from pcdet_lite.ops.backend.dispatch import has_kernels, kernel, replaceable
 from pcdet_lite.ops.backend.launch import launch_over
 from pcdet_lite.ops.sparse_table import NeighborTable
 
@@ -18,6 +18,7 @@ WINDOW_BYTES = 1 << 27  # gathered at once on CUDA
 NARROW = 16  # channels
 
 
+@replaceable
 def sparse_conv(features: Tensor, weight: Tensor, table: NeighborTable) -> Tensor:
     """[inputs, in] -> [outputs, out]. `weight` has spconv's layout, [out, z, y, x, in].
 

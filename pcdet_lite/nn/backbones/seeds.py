@@ -28,8 +28,9 @@ class SeedSampler(nn.Module):
         # A short cloud repeats its points. An empty one is the appended spot, in a corner of the range.
         xyz, features = torch.cat([level.xyz, constant([extent[:3]], level.xyz)]), F.pad(features, (0, 0, 0, 1))
         starts, counts = level.offsets[:-1, None], level.offsets.diff()[:, None]
-        slots = torch.arange(max(int(counts.max()), self.kept), device=counts.device)
-        rows = torch.where(counts > 0, starts + slots % counts.clamp(min=1), len(level.xyz))
+        slots = torch.arange(counts.max().clamp(min=self.kept).item(), device=counts.device)
+        torch._check(slots.shape[0] >= self.kept)  # for export, where the count is a symbol
+        rows = torch.where(counts > 0, starts + slots % counts.clamp(min=1), level.xyz.shape[0])
 
         logits = self.classifier(features).float().index_select(0, rows.flatten()).view_as(rows)
         best = logits.detach().where(slots < counts, -torch.inf).argsort(dim=1, descending=True, stable=True)

@@ -18,7 +18,7 @@ class SafeBatchNorm1d(nn.BatchNorm1d):
     synced = False  # whether its statistics are those of all ranks
 
     def forward(self, rows: Tensor) -> Tensor:
-        if rows.numel() > self.num_features:
+        if not self.training or rows.numel() > self.num_features:
             return super().forward(rows)
         return F.batch_norm(rows, self.running_mean, self.running_var, self.weight, self.bias, eps=self.eps)
 
@@ -45,7 +45,7 @@ def pooled(layers: Sequence[nn.Module], rows: Tensor, offsets: Tensor) -> Tensor
     hidden, last = layers[:-3], layers[-3:]
     for layer in hidden:
         rows = layer(rows)
-    if len(last) == 3 and len(rows) > 1 and float32_on_cpu(rows):
+    if len(last) == 3 and float32_on_cpu(rows) and len(rows) > 1:
         linear, norm, _ = last
         assert isinstance(linear, nn.Linear) and isinstance(norm, SafeBatchNorm1d)
         if norm.training and not norm.synced:
