@@ -1,6 +1,5 @@
 """The user's own scans and labels, read in place from any usual layout."""
 
-import logging
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -8,28 +7,43 @@ import numpy as np
 
 from pcdet_lite import io
 from pcdet_lite.data.datasets.base import Dataset
+from pcdet_lite.data.datasets.folder_boxes import BoxSource
+from pcdet_lite.data.datasets.folder_notices import report_unused
 from pcdet_lite.data.datasets.folder_point_labels import PointLabelSource
 from pcdet_lite.data.stats.auto import MEASURED_FEATURES
 from pcdet_lite.io.files.notices import warn_once
 from pcdet_lite.io.frame_list import read_frame_list
-from pcdet_lite.io.labels import read_boxes
+from pcdet_lite.io.frame_names import SPLIT_NAMES
 from pcdet_lite.io.labels.convention import BoxConvention
-from pcdet_lite.io.labels.datumaro import is_datumaro, read_datumaro
 from pcdet_lite.io.labels.labelcloud import CLASSES_FILE
 from pcdet_lite.io.layout import Layout
+from pcdet_lite.io.layout.unread import unread_scans
+from pcdet_lite.io.points.pointcept import feature_files
 from pcdet_lite.structures import Boxes, Scene, UserError
-
-log = logging.getLogger(__name__)
-
-SPLIT_NAMES = {
-    "train": ("train", "training"),
-    "val": ("val", "valid", "validation"),
-    "test": ("test", "testing"),
-}
 
 
 class Folder(Dataset):
-    """`conf/data/folder.yaml` explains each setting. A subfolder is a sequence."""
+    """Your own scans and labels, read in place. A frame's id is its scan's path, and a subfolder is a sequence.
+
+    Args:
+        root: The folder that holds both the scans and the labels, at any depth.
+        columns: A name for every column of scans that have no names, such as `[x, y, z, intensity, _]`.
+        label_column: The scans' column that holds point labels. `auto` looks for one if there are no label files.
+        box_origin: Where z lies in a box of a text file: `center` or `bottom`.
+        yaw_unit: `radians` or `degrees`. `auto` is radians, unless the format says otherwise.
+        swap_sides: Text files give the width before the length.
+        yaw_clockwise: In text files, the yaw grows from +x towards -y.
+        cache_dir: Where the ids of the point classes are kept once they are found. None is the user's cache folder.
+        kitti_lines: `lidar` reads KITTI's 15 columns in the scan's own frame, and asks the points for the order of the
+            sizes. `lidar_hwl` and `lidar_lwh` state that order. `auto` reads only labelCloud's lines.
+        exclude: Files and folders to pass over, as globs that match the end of a path, such as `[bin, "*.ply"]`.
+
+    Raises:
+        UserError: There is no scan, or it is not clear which label file belongs to which scan.
+
+    Example:
+        >>> data = DetectionDataModule(Folder("my_data"), classes=["Car"])
+    """
 
     def __init__(
         self,
@@ -41,31 +55,29 @@ class Folder(Dataset):
         swap_sides: bool = False,
         yaw_clockwise: bool = False,
         cache_dir: str | None = None,
+        kitti_lines: str = "auto",
+        exclude: Sequence[str] | None = None,
     ) -> None:
         self.root, self.columns = Path(root).expanduser().absolute(), columns
-        self.convention = BoxConvention(box_origin, yaw_unit, swap_sides, yaw_clockwise)
+        self.convention = BoxConvention(box_origin, yaw_unit, swap_sides, yaw_clockwise, kitti_lines)
         if not self.root.is_dir():
             raise UserError(f"There is no folder {self.root}. Set data.root to the folder that holds your scans.")
-        self.layout = Layout.of(self.root)
+        self.layout = Layout.of(self.root, [exclude] if isinstance(exclude, str) else exclude or ())
         if not self.layout.scans:
+            advice = "Set data.root to the folder that holds your scans and labels, or its points/ and labels/."
             raise UserError(
                 f"{self.root} holds no scan ({', '.join(io.POINT_SUFFIXES)}).\n"
-                "Set data.root to the folder that holds your scans and labels, or its points/ and labels/."
+                + (unread_scans(self.layout.others) or advice)
             )
-        self._exports: dict[Path, dict[str, Boxes]] = {}
-        self._box_files = self._pair_exports() | self.layout.boxes
-        self._text_frames = {frame for frame, path in self._box_files.items() if path.suffix.lower() != ".json"}
-        keys = [key for key in self.convention.departures() if "yaw_unit" not in key]
-        if keys and len(self._text_frames) < len(self._box_files):
-            log.warning(f"{' '.join(keys)} applies to text labels only. JSON labels are read as their format defines.")
-        if label_column == "auto" and (self._box_files or self.layout.point_labels):
+        self._boxes = BoxSource(self.root, self.layout, columns, self.convention)
+        if label_column == "auto" and (self._boxes.files or self.layout.point_labels):
             label_column = None
         self._point_labels = PointLabelSource(self.layout, columns, label_column, cache_dir)
         self.point_classes, self.point_class_ids = self._point_labels.names, self._point_labels.ids
-        self._report_unpaired()
+        report_unused(self.root, self.layout, self._boxes, set(filter(self._is_labelled, self.layout.scans)))
 
     def frames(self) -> Sequence[str]:
-        return list(self.layout.scans)
+        return list(self._boxes.frames)
 
     def sequence(self, frame: str) -> str | None:
         return frame.rpartition("/")[0] or None
@@ -89,66 +101,25 @@ class Folder(Dataset):
         )
 
     def boxes(self, frame: str) -> Boxes | None:
-        if frame in self.layout.boxes:
-            return read_boxes(self.layout.boxes[frame], self.convention)
-        return self._export(self._box_files[frame])[frame] if frame in self._box_files else None
+        return self._boxes.read(frame)
 
     def rival_boxes(self, frame: str) -> Mapping[str, Boxes]:
-        """Only text leaves its convention open. Beside text, a JSON file's boxes are the same under every reading."""
-        rivals = self.convention.rivals()
-        if frame in self._text_frames:
-            return {overrides: read_boxes(self._box_files[frame], rival) for overrides, rival in rivals.items()}
-        boxes = self.boxes(frame) if self._text_frames else None
-        return {} if boxes is None else dict.fromkeys(rivals, boxes)
+        return self._boxes.rivals(frame)
 
     def files(self, frames: Sequence[str]) -> Sequence[Path]:
+        scans = [self.layout.scans[frame] for frame in frames]
         labels = [
-            files[frame] for files in (self._box_files, self.layout.point_labels) for frame in frames if frame in files
+            files[frame]
+            for files in (self._boxes.files, self.layout.point_labels)
+            for frame in frames
+            if frame in files
         ]
         settings = {folder / CLASSES_FILE for path in labels for folder in path.parents[:2]}
-        return [*(self.layout.scans[frame] for frame in frames), *labels, *sorted(settings)]
-
-    def _export(self, path: Path) -> dict[str, Boxes]:
-        """The frames of a Datumaro export: `annotations/SUBSET.json` labels the scans in `point_clouds/SUBSET/`."""
-        if path not in self._exports:
-            subset, items = path.relative_to(self.root).with_suffix(""), read_datumaro(path).items()
-            found = ((self.layout.find(f"{subset}/{item}"), boxes) for item, boxes in items)
-            self._exports[path] = {frame: boxes for frame, boxes in found if frame is not None}
-        return self._exports[path]
-
-    def _pair_exports(self) -> dict[str, Path]:
-        """An export lists unlabelled frames too, so a frame that it leaves empty may have a file of its own."""
-        own = self.layout.boxes
-        exports = (p for p in self.layout.unpaired if p.suffix.lower() == ".json" and p.parent.name == "annotations")
-        paired = {frame: path for path in exports if not own or is_datumaro(path) for frame in self._export(path)}
-        for frame, path in paired.items():
-            if frame in own and len(self._export(path)[frame]):
-                raise UserError(f"Frame {frame} has boxes in two files: {path} and {own[frame]}.\nMove one away.")
-        return paired
+        features = [path for scan in scans for path in feature_files(scan)]
+        return [*scans, *labels, *features, *sorted(settings | self._boxes.frame_maps(frames))]
 
     def _is_labelled(self, frame: str) -> bool:
-        return frame in self._box_files or self._point_labels.has_labels(frame)
-
-    def _report_unpaired(self) -> None:
-        bare = [path for frame, path in self.layout.scans.items() if not self._is_labelled(frame)]
-        unpaired = [path for path in self.layout.unpaired if not self._exports.get(path)]
-        if unpaired and len(bare) == len(self.layout.scans):
-            log.warning(
-                f"No label file pairs with a scan: {unpaired[0]} and {bare[0]} differ in name. "
-                "Give a scan and its labels the same name, apart from the suffix."
-            )
-        elif len(bare) == len(self.layout.scans):
-            log.warning(
-                f"{self.root} holds no labels. A scan's label file has its name, as in {bare[0].stem}.txt, and lies "
-                "beside it or in labels/. data.root must hold both."
-            )
-        elif unpaired:
-            log.warning(f"Passing over {len(unpaired):,} file(s) that pair with no scan, such as {unpaired[0]}.")
-        if 0 < len(bare) < len(self.layout.scans):
-            log.warning(
-                f"{len(bare):,} of {len(self.layout.scans):,} scans have no label file, such as {bare[0]}. They are "
-                "neither learned nor scored. To mark a scan that holds no object, give it an empty .txt file."
-            )
+        return frame in self._boxes.files or self._point_labels.has_labels(frame)
 
     def _below(self, names: Sequence[str]) -> list[str]:
         return [frame for frame in self.frames() if set(frame.lower().split("/")[:-1]) & set(names)]

@@ -2,13 +2,14 @@
 
 import logging
 from collections.abc import Sequence
+from pathlib import Path
 
 import numpy as np
 
 from pcdet_lite import io
 from pcdet_lite.data.cache import cached_arrays, fingerprint
 from pcdet_lite.data.loading import parallel_map
-from pcdet_lite.io.labels.point_labels import NO_LABEL, class_ids, read_point_labels
+from pcdet_lite.io.labels.point_labels import NO_LABEL, class_ids, class_names, read_point_labels
 from pcdet_lite.io.layout import Layout
 from pcdet_lite.io.points.cloud import plain_name
 from pcdet_lite.structures import UNLABELLED, UserError
@@ -29,13 +30,13 @@ class PointLabelSource:
         self.layout, self.columns = layout, columns
         self.column = self._usual_column() if column == "auto" else column and plain_name(column)
         files = layout.scans if self.column else layout.point_labels
-        key = fingerprint(files.values(), columns, self.column)
+        key = fingerprint([*files.values(), Path(__file__)], columns, self.column)
         self.ids: list[int] = cached_arrays(cache_dir, "ids", key, self._find_ids)["ids"].tolist() if files else []
         if column == "auto" and len(self.ids) < 2:  # a column that was never filled in
             self.column, self.ids = None, []
         elif column == "auto":
             log.info(f"Point labels come from the column {self.column}. Set data.label_column to choose another.")
-        named = read_point_labels(next(iter(files.values()))).names if files and files is layout.point_labels else {}
+        named = class_names(next(iter(files.values()))) if files and files is layout.point_labels else {}
         self.names = [named.get(number, str(number)) for number in self.ids]
 
     def has_labels(self, frame: str) -> bool:
@@ -50,7 +51,10 @@ class PointLabelSource:
 
     def _file_ids(self, frame: str, cloud: io.PointCloud | None = None) -> np.ndarray:
         if not self.column:
-            return read_point_labels(self.layout.point_labels[frame], None if cloud is None else len(cloud)).ids
+            path = self.layout.point_labels[frame]
+            if cloud is None and path.suffix.lower() == ".bin":  # the scan's count tells its number type
+                cloud = io.read_points(self.layout.scans[frame], columns=self.columns)
+            return read_point_labels(path, None if cloud is None else len(cloud)).ids
         path = self.layout.scans[frame]
         features = (io.read_points(path, columns=self.columns) if cloud is None else cloud).features
         if self.column not in features:

@@ -6,14 +6,18 @@ import unicodedata
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from io import TextIOWrapper
 from pathlib import Path
 from typing import TextIO
 
 from pcdet_lite.io.files.binary import open_file
+from pcdet_lite.io.files.limits import MAX_COLUMNS
 from pcdet_lite.structures import UserError
 
 _COMMENT = re.compile(r"#(?!N/A|[A-Z/0]+[!?])")  # a spreadsheet's #DIV/0! is a bad value, not a comment
+_MAX_LINE = 100 * MAX_COLUMNS  # characters
+_WORD = re.compile(r'"((?:[^"]|"")*)"|(\S+)')
 
 
 @dataclass(frozen=True)
@@ -22,6 +26,11 @@ class Line:
     number: int  # from 1, as an editor counts
     text: str  # without the space around it
     fields: list[str]  # never empty
+    raw: str = ""  # with that space, since a tab there may part an empty cell
+
+    @property
+    def is_comment(self) -> bool:
+        return bool(_COMMENT.match(self.text))
 
     def error(self, problem: str) -> UserError:
         return UserError(f"{self.path}, line {self.number}: {problem}")
@@ -46,13 +55,21 @@ def open_text(path: Path) -> Iterator[TextIO]:
             raise UserError(f"{path} is not UTF-8 text. If it is a text file, save it again as UTF-8.") from None
 
 
-def iter_lines(path: str | Path) -> Iterator[Line]:
-    """The lines that hold something: blank ones, empty spreadsheet rows and `#` comments are passed over."""
+def iter_lines(path: str | Path, comments: bool = False) -> Iterator[Line]:
+    """The lines that hold something. Blank ones and empty spreadsheet rows are passed over, as are `#` comments."""
     path = Path(path)
     with open_text(path) as file:
-        for number, text in enumerate(map(str.strip, file), 1):
-            if not _COMMENT.match(text) and (fields := split_fields(text)):
-                yield Line(path, number, text, fields)
+        for number, raw in enumerate(iter(partial(file.readline, _MAX_LINE), ""), 1):
+            text = raw.strip()
+            is_comment = bool(_COMMENT.match(text))
+            fields = split_fields(text) if comments or not is_comment else []
+            if len(raw) == _MAX_LINE or (len(fields) > MAX_COLUMNS and not is_comment):
+                raise UserError(
+                    f"{path}, line {number}: it is longer than the limit of {MAX_COLUMNS:,} columns or {_MAX_LINE:,} "
+                    "characters. Write one point or box a line, as numpy.savetxt does with column_stack([x, y, z])."
+                )
+            if fields:
+                yield Line(path, number, text, fields, raw)
 
 
 def read_lines(path: str | Path) -> list[Line]:
@@ -65,9 +82,9 @@ def split_fields(text: str) -> list[str]:
     if separator != "," and "," in text and not re.search(r"\d\.\d", text):
         text = re.sub(r"(?<=\d),(?=\d)", ".", text)  # decimal commas
     if separator is None:
-        return (
-            [quoted or bare for quoted, bare in re.findall(r'"([^"]*)"|(\S+)', text)] if '"' in text else text.split()
-        )
+        if '"' not in text:
+            return text.split()
+        return [quoted.replace('""', '"') or bare for quoted, bare in _WORD.findall(text)]
     cells = text.split(separator)
     if '"' in text and len(text) < csv.field_size_limit():
         cells = next(csv.reader([text], delimiter=separator, skipinitialspace=True))

@@ -1,17 +1,27 @@
-"""Read and write one frame's boxes in any format."""
+"""The formats of box labels. Each is one file of this folder, and one row of `LABEL_FORMATS`."""
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from pcdet_lite.io.files.json_file import read_json
-from pcdet_lite.io.labels.box_text import read_box_text, write_boxes
+from pcdet_lite.io.labels.base import Export, LabelFormat
+from pcdet_lite.io.labels.box_text import TEXT, write_boxes
 from pcdet_lite.io.labels.convention import OUR_CONVENTION, BoxConvention
-from pcdet_lite.io.labels.labelcloud import parse_labelcloud, write_labelcloud
-from pcdet_lite.io.labels.sustechpoints import parse_sustechpoints, write_sustechpoints
+from pcdet_lite.io.labels.datumaro import DATUMARO
+from pcdet_lite.io.labels.labelcloud import LABELCLOUD, write_labelcloud
+from pcdet_lite.io.labels.supervisely import SUPERVISELY
+from pcdet_lite.io.labels.supervisely_episodes import SUPERVISELY_EPISODES
+from pcdet_lite.io.labels.sustechpoints import SUSTECHPOINTS, write_sustechpoints
+from pcdet_lite.io.labels.xtreme1 import XTREME1
 from pcdet_lite.structures import Boxes, Detections, UserError
 
-BOX_SUFFIXES = (".txt", ".csv", ".json")
+# The first row that recognises a file reads it.
+LABEL_FORMATS = {
+    row.name: row for row in (TEXT, SUPERVISELY_EPISODES, SUPERVISELY, DATUMARO, XTREME1, LABELCLOUD, SUSTECHPOINTS)
+}
+BOX_SUFFIXES = tuple(dict.fromkeys(suffix for row in LABEL_FORMATS.values() for suffix in row.suffixes))
+CONVERSION = "Save each scan's boxes as a .txt file with the scan's name, and a line `x y z l w h yaw class` a box."
 
 
 class BoxFormat(NamedTuple):
@@ -27,18 +37,40 @@ BOX_FORMATS = {
 
 
 def read_boxes(path: str | Path, convention: BoxConvention = OUR_CONVENTION) -> Boxes:
-    """Read text lines, or the JSON of labelCloud or SUSTechPOINTS. An empty file is a frame with no object.
+    """Read one frame's boxes from text, or from the JSON of labelCloud, SUSTechPOINTS, Supervisely or Xtreme1.
 
-    The JSON formats define their own convention, but for the unit of labelCloud's angles.
+    Args:
+        path: The label file. An empty text file is a frame with no object.
+        convention: How text differs from our box. JSON defines its own, but for the unit of labelCloud's angles.
+
+    Returns:
+        `.geometry` [M, 7] as `x y z l w h yaw`, in the file's units and radians; `.names` [M]; and `.track_ids` [M],
+        or None if the file has no ids.
+
+    Raises:
+        UserError: The file is missing, damaged or ambiguous, or labels many frames, which `data.Folder` reads.
     """
-    path = Path(path)
+    labels = read_label_file(Path(path), convention)
+    if isinstance(labels, Export):
+        raise UserError(f"{path} labels many frames. Leave it where the export put it, and read the whole folder.")
+    return labels
+
+
+def read_label_file(path: Path, convention: BoxConvention = OUR_CONVENTION) -> Boxes | Export:
+    row, content = recognise(path)
+    if row is None:
+        raise UserError(
+            f"{path} is not a label file of labelCloud, SUSTechPOINTS, Supervisely, Xtreme1 or CVAT's Datumaro 3D.\n"
+            + CONVERSION
+        )
+    return row.read(path, content, convention)
+
+
+def recognise(path: Path) -> tuple[LabelFormat | None, Any]:
+    """A file's format, if it has one of ours, and its parsed JSON. A file with another suffix is taken as text."""
     if path.suffix.lower() != ".json":
-        return read_box_text(path, convention)
-    match content := read_json(path):
-        case list():
-            return parse_sustechpoints(path, content)
-        case {"objects": _} if "figures" not in content:
-            return parse_labelcloud(path, content, convention)
-        case {"items": _}:
-            raise UserError(f"{path} is a Datumaro export of many frames. Leave it in the export's annotations folder.")
-    raise UserError(f"{path} is not a label file of labelCloud or SUSTechPOINTS. From CVAT, export as Datumaro 3D.")
+        return TEXT, None
+    content = read_json(path)
+    return next(
+        (row for row in LABEL_FORMATS.values() if ".json" in row.suffixes and row.recognises(content)), None
+    ), content

@@ -15,17 +15,28 @@ _CHOICES: dict[str, tuple[object, ...]] = {
     "yaw_unit": ("auto", "radians", "degrees"),
     "swap_sides": (False, True),
     "yaw_clockwise": (False, True),
+    "kitti_lines": ("auto", "lidar", "lidar_hwl", "lidar_lwh"),
 }
 
 
 @dataclass(frozen=True)
 class BoxConvention:
-    """Each field is the key of the same name under `data`."""
+    """What a text file of boxes does not say about itself. Each argument is the key of that name under `data`.
+
+    Args:
+        box_origin: Where z lies in a box: `center` or `bottom`.
+        yaw_unit: `radians` or `degrees`. `auto` is radians, unless the format says otherwise.
+        swap_sides: The width comes before the length.
+        yaw_clockwise: The yaw grows from +x towards -y.
+        kitti_lines: `lidar` reads KITTI's 15 columns in the scan's own frame. `lidar_hwl` and `lidar_lwh` also state
+            the order of the sizes. `auto` reads them only where labelCloud's `_classes.json` says that they are so.
+    """
 
     box_origin: str = "center"
-    yaw_unit: str = "auto"  # radians, unless the format says otherwise
-    swap_sides: bool = False  # the file gives the width before the length
+    yaw_unit: str = "auto"
+    swap_sides: bool = False
     yaw_clockwise: bool = False
+    kitti_lines: str = "auto"
 
     def __post_init__(self) -> None:
         for key, choices in _CHOICES.items():
@@ -49,9 +60,8 @@ class BoxConvention:
     def departures(self) -> list[str]:
         """The overrides that make `apply` change a box."""
         ours = {"box_origin": "center", "yaw_unit": "radians", "swap_sides": False, "yaw_clockwise": False}
-        return [
-            f"data.{key}={str(value).lower()}" for key, value in vars(self).items() if value not in (ours[key], "auto")
-        ]
+        values = {key: getattr(self, key) for key in ours}
+        return [f"data.{key}={str(value).lower()}" for key, value in values.items() if value not in (ours[key], "auto")]
 
     def rivals(self) -> dict[str, BoxConvention]:
         """The 15 conventions that differ from this one, fewest changes first, by the overrides that select each."""

@@ -1,9 +1,8 @@
 """labelCloud: a JSON file per cloud, with centroids or vertices, and `_classes.json` beside them."""
 
-import colorsys
 from collections.abc import Iterator
 from contextlib import suppress
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -12,8 +11,9 @@ from pydantic import BaseModel, Field, TypeAdapter
 
 from pcdet_lite.io.files.json_file import read_json, validate, write_json
 from pcdet_lite.io.files.limits import check_box_count
+from pcdet_lite.io.labels.base import FileWriter, LabelFormat, class_color
 from pcdet_lite.io.labels.convention import BoxConvention
-from pcdet_lite.io.labels.cuboids import Cuboid, Name, Number, Size, Vector, euler_matrix, stand_upright
+from pcdet_lite.io.labels.cuboids import Cuboid, Name, Number, Size, Vector, by_axis, euler_matrix, stand_upright
 from pcdet_lite.structures import Boxes, Detections, UserError
 from pcdet_lite.structures.geometry import wrap_angle
 
@@ -29,6 +29,13 @@ class _Class(BaseModel):
 class Settings(BaseModel):
     classes: list[_Class] = []
     format: str | None = None
+    created_with: Any = None
+
+    @property
+    def has_length_first(self) -> bool:
+        """Before 1.1.0, labelCloud wrote the sizes of a KITTI line as `l w h`."""
+        version = self.created_with.get("version") if isinstance(self.created_with, dict) else None
+        return str(version).startswith(("0.", "1.0"))
 
 
 class _Dimensions(BaseModel):
@@ -61,6 +68,15 @@ def read_settings(folder: Path) -> Settings:
     """The classes and the format that labelCloud recorded in a folder of labels, if it did."""
     path = folder / CLASSES_FILE
     return validate(path, _SETTINGS, read_json(path)) if path.is_file() else Settings()
+
+
+def _recognises(content: object) -> bool:
+    match content:
+        case {"objects": [dict(first), *_]}:
+            return not first.keys().isdisjoint(("centroid", "dimensions", "rotations", "vertices"))
+        case {"objects": []}:
+            return True
+    return False
 
 
 def parse_labelcloud(path: Path, content: object, convention: BoxConvention) -> Boxes:
@@ -157,7 +173,7 @@ def write_labelcloud(path: str | Path, detections: Detections) -> None:
     objects = [
         {
             "name": name,
-            "centroid": dict(zip("xyz", box[:3], strict=True)),
+            "centroid": by_axis(box[:3]),
             "dimensions": dict(zip(("length", "width", "height"), box[3:6], strict=True)),
             "rotations": {"x": 0, "y": 0, "z": yaw},
         }
@@ -165,12 +181,12 @@ def write_labelcloud(path: str | Path, detections: Detections) -> None:
     ]
     write_json(path, {"objects": objects})
     if not (path.parent / CLASSES_FILE).exists():
-        classes = [{"name": name, "id": i, "color": _color(i)} for i, name in enumerate(detections.classes)]
+        classes = [{"name": name, "id": i, "color": class_color(i)} for i, name in enumerate(detections.classes)]
         name = "centroid_rel" if in_radians else "centroid_abs"
         settings = {"classes": classes, "default": 0, "type": "object_detection", "format": name}
         write_json(path.parent / CLASSES_FILE, settings)
 
 
-def _color(index: int) -> str:
-    hue = index * 0.618 % 1  # steps of the golden ratio keep neighbours apart
-    return "#" + "".join(f"{round(255 * part):02x}" for part in colorsys.hsv_to_rgb(hue, 0.7, 1))
+LABELCLOUD = LabelFormat(
+    "labelcloud", (".json",), _recognises, parse_labelcloud, partial(FileWriter, ".json", write_labelcloud)
+)

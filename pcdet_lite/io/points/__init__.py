@@ -11,6 +11,7 @@ from pcdet_lite.io.points.cloud import AXES, MAP_COORDINATE, PointCloud, canonic
 from pcdet_lite.io.points.npy import read_npy
 from pcdet_lite.io.points.pcd import read_pcd
 from pcdet_lite.io.points.ply import read_ply
+from pcdet_lite.io.points.pointcept import with_feature_files
 from pcdet_lite.io.points.table import read_table
 from pcdet_lite.structures import UserError
 
@@ -28,13 +29,22 @@ _MAYBE_UNNAMED = {
     **dict.fromkeys((".txt", ".csv", ".tsv", ".xyz", ".pts", ".asc"), read_table),
 }
 POINT_SUFFIXES = (*_NAMED, *_MAYBE_UNNAMED)
+"""The suffixes that `read_points` takes, in lower case."""
 
 
 def read_points(path: str | Path, *, columns: Sequence[str] | None = None) -> PointCloud:
-    """Read `.xyz [N, 3]` and `.features`, a dict of named [N] columns.
+    """Read a point cloud. The file's suffix, one of `POINT_SUFFIXES`, selects the format.
 
-    `columns` names all the columns of a file that does not name them itself: `.bin`, a plain `.npy`, or text with no
-    header. Files with names of their own keep them.
+    Args:
+        path: The scan. For a Pointcept scene, its `coord.npy`.
+        columns: A name for every column of a file that has no names: `.bin`, a plain `.npy`, or text with no header.
+            `_` passes over a column. Files with names of their own keep them.
+
+    Returns:
+        All the file's points, in its order and its units: `.xyz` [N, 3], and `.features`, a dict of [N] columns.
+
+    Raises:
+        UserError: The file is missing, damaged or ambiguous.
     """
     path = Path(path)
     suffix = path.suffix.lower()
@@ -45,7 +55,7 @@ def read_points(path: str | Path, *, columns: Sequence[str] | None = None) -> Po
     with np.errstate(invalid="ignore", over="ignore"):  # non-finite points are ordinary
         cloud = _NAMED[suffix](path) if suffix in _NAMED else _MAYBE_UNNAMED[suffix](path, columns)
         _warn_of_rounding(path, cloud.xyz)
-    return cloud
+    return with_feature_files(path, cloud)
 
 
 def read_as_trained(path: str | Path, saved: Sequence[str] | None) -> PointCloud:

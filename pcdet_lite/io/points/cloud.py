@@ -29,10 +29,15 @@ _CANONICAL = {synonym: name for name, synonyms in _SYNONYMS.items() for synonym 
 
 @dataclass(frozen=True)
 class PointCloud:
-    """All the points of a file in its order, non-finite ones too, so that point labels stay aligned."""
+    """All the points of a file in its order. Missed returns are kept, so that point labels stay aligned.
 
-    xyz: np.ndarray  # [N, 3] float64 where the file holds more than float32 can, else float32
-    features: dict[str, np.ndarray]  # each [N], with the file's own values and number type
+    Args:
+        xyz: [N, 3] in the file's units; float64 where the file holds more than float32 can, else float32.
+        features: The other columns by name, each [N], with the file's own values and number type.
+    """
+
+    xyz: np.ndarray
+    features: dict[str, np.ndarray]
 
     def __len__(self) -> int:
         return len(self.xyz)

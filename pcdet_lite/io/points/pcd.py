@@ -6,12 +6,13 @@ from typing import BinaryIO
 import lzf
 import numpy as np
 
+from pcdet_lite.io.files.atomic import atomic_write
 from pcdet_lite.io.files.binary import bytes_left, open_file
 from pcdet_lite.io.files.limits import MAX_COLUMNS, check_claim
-from pcdet_lite.io.points.cloud import PointCloud
+from pcdet_lite.io.points.cloud import MAP_COORDINATE, PointCloud
 from pcdet_lite.io.points.header import damaged_header, read_header, read_records
 from pcdet_lite.io.points.table import read_body
-from pcdet_lite.structures import UserError
+from pcdet_lite.structures import Scene, UserError
 
 _TYPES = {
     f"{kind.upper()}{size}": np.dtype(f"<{kind}{size}")
@@ -86,3 +87,28 @@ def _decompress(path: Path, file: BinaryIO, count: int, fields: list[tuple[str, 
         columns.extend(block.reshape(count, repeat).T)
         offset += block.nbytes
     return columns
+
+
+def write_pcd(path: Path, scene: Scene) -> None:
+    """Write a binary PCD of x, y, z and any intensity, for a labelling program. Map coordinates stay float64."""
+    scene = scene.take(np.isfinite(scene.xyz).all(axis=1))
+    xyz = scene.xyz + scene.origin
+    axis_type = "<f8" if np.abs(xyz).max(initial=0) >= MAP_COORDINATE else "<f4"
+    columns = dict(zip("xyz", xyz.T.astype(axis_type), strict=True))
+    if "intensity" in scene.features:
+        columns["intensity"] = scene.features["intensity"].astype("<f4")
+    header = {
+        "VERSION": ["0.7"],
+        "FIELDS": list(columns),
+        "SIZE": [str(column.itemsize) for column in columns.values()],
+        "TYPE": ["F"] * len(columns),
+        "COUNT": ["1"] * len(columns),
+        "WIDTH": [str(len(xyz))],
+        "HEIGHT": ["1"],
+        "VIEWPOINT": ["0 0 0 1 0 0 0"],
+        "POINTS": [str(len(xyz))],
+        "DATA": ["binary"],
+    }
+    with atomic_write(path) as temporary, temporary.open("wb") as file:
+        file.write("".join(f"{key} {' '.join(words)}\n" for key, words in header.items()).encode())
+        np.rec.fromarrays(list(columns.values())).tofile(file)

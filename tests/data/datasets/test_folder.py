@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from pcdet_lite.data import DetectionDataModule, Folder, SegmentationDataModule
-from pcdet_lite.data.datasets import folder as folder_module
+from pcdet_lite.data.datasets import folder_boxes
 from pcdet_lite.structures import UNLABELLED, Boxes, UserError
 from tests.folders import folder_data, write_folder, write_scan
 from tests.io.label_files import datumaro, labelcloud, save
@@ -84,8 +84,8 @@ def test_a_cvat_export_and_label_files_are_read_together(tmp_path):
 
 
 def test_a_cvat_export_is_parsed_once_and_has_no_rival_convention(tmp_path, monkeypatch, caplog):
-    parsed, parse = [], folder_module.read_datumaro
-    monkeypatch.setattr(folder_module, "read_datumaro", lambda path: parsed.append(path) or parse(path))
+    parsed, parse = [], folder_boxes.recognise
+    monkeypatch.setattr(folder_boxes, "recognise", lambda path: parsed.append(path) or parse(path))
     folder = Folder(write_export(tmp_path), box_origin="bottom")
     assert (folder.rival_boxes("default/day/a"), folder.boxes("default/day/a").geometry[0, 2]) == ({}, 3)
     assert len(parsed) == 1

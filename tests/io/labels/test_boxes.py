@@ -7,9 +7,8 @@ from scipy.spatial.transform import Rotation
 
 from pcdet_lite.io import read_points
 from pcdet_lite.io.files import limits
-from pcdet_lite.io.labels import BOX_FORMATS, read_boxes
+from pcdet_lite.io.labels import BOX_FORMATS, read_boxes, read_label_file
 from pcdet_lite.io.labels.convention import BoxConvention
-from pcdet_lite.io.labels.datumaro import read_datumaro
 from pcdet_lite.structures import Detections, UserError
 from tests.io.label_files import datumaro, labelcloud, save, sustechpoints
 
@@ -67,7 +66,7 @@ def test_numbers_in_a_class_name_are_told_from_a_score(tmp_path, endings, names)
         ("x y z w l h angle class", "another order"),
         ("1,2,3,4,2,1.5,0.5,car,checked", "no class name"),
         ("nothing here", "no box"),
-        (KITTI_LINE, "data=kitti"),
+        (KITTI_LINE, "KITTI line"),
     ],
 )
 def test_a_bad_box_line_is_refused_by_file_and_line(tmp_path, line, message):
@@ -112,9 +111,9 @@ def test_each_labelling_program_gives_the_same_box(tmp_path, caplog):
     corners = Rotation.from_euler("z", 0.5).apply(np.multiply(signs, BOX[3:6]) / 2) + BOX[:3]
     by_vertices = {"objects": [{"name": "road sign", "vertices": corners.tolist()}]}
     assert_the_box(read_boxes(save(tmp_path / "a.json", by_vertices)))
-    frames = read_datumaro(save(tmp_path / "default.json", datumaro()))
-    assert_the_box(frames["day/a"])
-    assert len(frames["day/b"]) == 0
+    frames = read_label_file(save(tmp_path / "default.json", datumaro())).frames
+    assert_the_box(frames["default/day/a"])
+    assert len(frames["default/day/b"]) == 0
     save(tmp_path / "_classes.json", {"format": "kitti_untransformed"})
     assert_the_box(read_boxes(save(tmp_path / "a.txt", KITTI_LINE)))
     assert not caplog.text
@@ -163,12 +162,12 @@ def test_a_box_rolled_onto_its_side_keeps_the_space_it_fills(tmp_path):
         (read_boxes, labelcloud(size=(4, 0, 1)), r"objects\[0\], dimensions.width"),
         (read_boxes, {"objects": [{"name": "a", "vertices": [[0, 0, 0]] * 8}]}, "no volume"),
         (read_boxes, sustechpoints(size=(4, float("nan"), 1)), r"\[0\].psr.scale.y"),
-        (read_boxes, datumaro(), "Datumaro export"),
-        (read_boxes, {"objects": [], "figures": []}, "not a label file"),
+        (read_boxes, datumaro(), "labels many frames"),
+        (read_boxes, {"objects": [{"box": []}]}, "not a label file"),
         (read_boxes, '{\n"objects": [', "line 2"),
         pytest.param(read_boxes, "[" * 100_000, "nested", id="deep"),
-        (read_datumaro, datumaro(size=(4, -2, 1)), r"day/a.*scale\[1\]"),
-        (read_datumaro, datumaro(label_id=-1), "label_id is -1"),
+        (read_label_file, datumaro(size=(4, -2, 1)), r"day/a.*scale\[1\]"),
+        (read_label_file, datumaro(label_id=-1), "label_id is -1"),
     ],
 )
 def test_bad_json_labels_are_refused_by_file_and_place(tmp_path, read, content, message):

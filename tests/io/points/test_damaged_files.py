@@ -4,20 +4,19 @@ import numpy as np
 import pytest
 
 from pcdet_lite.io import read_points
-from pcdet_lite.io.labels import read_boxes
-from pcdet_lite.io.labels.datumaro import read_datumaro
+from pcdet_lite.io.labels import read_boxes, read_label_file
 from pcdet_lite.io.labels.point_labels import read_point_labels
 from pcdet_lite.structures import UserError
 from tests.io.label_files import datumaro, labelcloud, save, sustechpoints
 from tests.io.point_files import WRITERS, street_scan, write_scan
 
-SELF_TESTS = 100
+TRIALS = 100
 INTRUDERS = (b"", b"0", b"-", b"\n", b" ", b",", b'"', b"nan", b"e999", b"99999999999", b"\0", b"\xff\xff\xff\x7f")
 
 
 def results_of_damaged_copies(path, read):
     whole, rng = path.read_bytes(), np.random.default_rng(0)
-    for _ in range(SELF_TESTS):
+    for _ in range(TRIALS):
         data = bytearray(whole)
         for _ in range(rng.integers(1, 3)):
             start = int(len(data) * rng.random() ** 2)  # headers matter most
@@ -44,7 +43,7 @@ def test_damaged_point_files_give_whole_clouds_or_clear_errors(tmp_path, name):
         ("a.json", labelcloud(), read_boxes),
         ("a.json", {"objects": [{"name": "a", "vertices": np.arange(24).reshape(8, 3).tolist()}]}, read_boxes),
         ("a.json", sustechpoints(), read_boxes),
-        ("a.json", datumaro(), lambda path: next(iter(read_datumaro(path).values()))),
+        ("a.json", datumaro(), lambda path: next(iter(read_label_file(path).frames.values()))),
     ],
     ids=["text", "centroid", "vertices", "sustechpoints", "datumaro"],
 )

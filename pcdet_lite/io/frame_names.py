@@ -1,0 +1,42 @@
+"""How a file's path becomes the id of its frame."""
+
+import re
+from functools import lru_cache
+from pathlib import PurePath
+
+from pcdet_lite.io.files.text import composed
+from pcdet_lite.io.points.pointcept import COORDINATES
+
+# A folder with such a name says what its files are, and is no part of their frames' ids.
+SCAN_FOLDER = re.compile(r"points?|(point[ _-]?)?clouds?|lidar|velodyne|scans?", re.IGNORECASE)
+LABEL_FOLDER = re.compile(r"(.*[ _-])?(labels?|annotations?|boxes|gt)([ _-].*)?|segmentation", re.IGNORECASE)
+SPLIT_NAMES = {
+    "train": ("train", "training"),
+    "val": ("val", "valid", "validation"),
+    "test": ("test", "testing"),
+}
+
+
+def stem_of(path: PurePath) -> str:
+    """A file's name without its suffix. nuScenes names its scans `.pcd.bin`."""
+    return composed(path.stem).removesuffix(".pcd")
+
+
+def frame_id(path: PurePath) -> str:
+    """The id of a scan, from its path below the root. A Pointcept scene has its folder's name."""
+    *folders, name = path.parts
+    if name == COORDINATES and folders:
+        return id_prefix(tuple(folders[:-1])) + composed(folders[-1])
+    return id_prefix(tuple(folders)) + stem_of(path)
+
+
+@lru_cache(maxsize=1024)
+def id_prefix(folders: tuple[str, ...]) -> str:
+    """What these folders add to the ids of their files, such as `day 1/` for `day 1/points`."""
+    kept = (name for name in folders if not SCAN_FOLDER.fullmatch(name) and not LABEL_FOLDER.fullmatch(name))
+    return composed("".join(f"{name}/" for name in kept))
+
+
+def natural_order(name: str) -> list[str | int]:
+    """A sort key under which 2 comes before 10."""
+    return [int(part) if index % 2 else part for index, part in enumerate(re.split(r"(\d+)", name))]
