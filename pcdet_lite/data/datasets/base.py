@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
 
-from pcdet_lite.data.cache import fingerprint
+from pcdet_lite.data.cache import fingerprint, full_repr
 from pcdet_lite.io.labels.point_labels import NO_LABEL
 from pcdet_lite.structures import Boxes, Scene
 
@@ -30,7 +30,7 @@ class Dataset(ABC):
 
     def __new__(cls, *args: Any, **kwargs: Any) -> Self:
         dataset = super().__new__(cls)
-        dataset._arguments = repr((args, sorted(kwargs.items())))
+        dataset._arguments = full_repr((args, sorted(kwargs.items())))
         return dataset
 
     @abstractmethod
