@@ -1,7 +1,7 @@
 """The DataModule for segmenters: spheres of labelled points."""
 
 import logging
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -9,21 +9,37 @@ import numpy as np
 from pcdet_lite.data.classes import counted
 from pcdet_lite.data.modules.base import BatchBuilder, DataModule
 from pcdet_lite.data.sampling.frames import Draw, Sampler
-from pcdet_lite.data.sampling.spheres import SphereCenters, SphereSampler, read_labelled
+from pcdet_lite.data.sampling.spheres import SphereCenters, SphereSampler
+from pcdet_lite.data.sampling.windows import WindowIndex, read_recentred
 from pcdet_lite.data.stats.auto import derive_spec
-from pcdet_lite.processing.model_input import select_features
 from pcdet_lite.processing.spheres import cut_sphere
 from pcdet_lite.structures import Choice, DataSpec, DataStats, InputSpec, Scene, UserError
 
 log = logging.getLogger(__name__)
 
+# Frames up to this size are read whole for each sphere. It covers one sweep of a 128-beam lidar: those are quick to
+# read and come by the ten thousand, so a sorted copy would only fill the disk.
+LARGEST_READ_WHOLE = 300_000
+COLUMNS_PER_RADIUS = 2
+UNBOUNDED = (-np.inf,) * 3 + (np.inf,) * 3
 
+
+@dataclass(frozen=True)
 class SphereBatchBuilder(BatchBuilder):
+    """A draw's window is the sphere's `x y z radius`."""
+
+    index: WindowIndex | None  # of the large frames
+    index_rows: np.ndarray  # [F] each frame's number in the index, or -1
+
     def compose(self, draw: Draw, rng: np.random.Generator) -> Scene:
         assert draw.window is not None
-        scene = read_labelled(self.dataset, self.selection, self.spec, str(self.frames[draw.frame]))
-        scene = select_features(scene, self.spec.features)
-        return cut_sphere(scene, np.array(draw.window[:3]), draw.window[3], self.spec.recentre).scene
+        centre, radius = np.array(draw.window[:3]), draw.window[3]
+        if self.index is not None and (row := self.index_rows[draw.frame]) >= 0:
+            scene = self.index.read(row, centre[:2], radius)
+        else:
+            scene = read_recentred(self.dataset, self.spec, str(self.frames[draw.frame]))
+        scene = self.selection.select(replace(scene, boxes=None), self.dataset.point_classes)
+        return cut_sphere(scene, centre, radius, self.spec.recentre).scene
 
     def crop(self, scene: Scene) -> Scene:
         """A sphere stays whole: the range only says where its centre may lie."""
@@ -51,10 +67,7 @@ class SegmentationDataModule(DataModule):
         return DataStats(len(self._labelled), self._points_per_frame(), counts, {}, measure=self._measure)
 
     def sampler(self, input_spec: InputSpec) -> Sampler:
-        if input_spec.sphere_radius is None:
-            raise ValueError("Segmentation trains on spheres, so the InputSpec must state a sphere_radius.")
-        settings, radius = self.settings, input_spec.sphere_radius * self.spec.length_scale
-        frames = self._labelled
+        settings, radius, frames = self.settings, self._radius(input_spec), self._labelled
         sphere_centers = SphereCenters.of(
             self.dataset, frames, self.selection, self.spec, radius, settings.cache_dir, self.num_workers
         )
@@ -68,10 +81,23 @@ class SegmentationDataModule(DataModule):
         )
 
     def examples(self, input_spec: InputSpec) -> BatchBuilder:
-        frames, augmentation = np.array(self._labelled), self.augmentation
-        return SphereBatchBuilder(
-            self.dataset, frames, self.selection, self.spec, input_spec, augmentation, self.transforms
-        )
+        frames, index = np.array(self._labelled), None
+        large = self.summary.point_counts[self.summary.has_point_labels] > LARGEST_READ_WHOLE
+        if large.any():
+            # The range limits only the spheres' centres, so the index keeps every point.
+            spec, side = replace(self.spec, point_range=UNBOUNDED), self._radius(input_spec) / COLUMNS_PER_RADIUS
+            cache_dir, workers = self.settings.cache_dir, self.num_workers
+            index = WindowIndex.of(
+                self.dataset, frames[large].tolist(), spec, side, cache_dir, workers, point_labels=True
+            )
+        shared = (self.dataset, frames, self.selection, self.spec, input_spec, self.augmentation, self.transforms)
+        return SphereBatchBuilder(*shared, index, np.where(large, large.cumsum() - 1, -1))
+
+    def _radius(self, input_spec: InputSpec) -> float:
+        """The spheres' radius in the data's units."""
+        if input_spec.sphere_radius is None:
+            raise ValueError("Segmentation trains on spheres, so the InputSpec must state a sphere_radius.")
+        return input_spec.sphere_radius * self.spec.length_scale
 
     @cached_property
     def _labelled(self) -> list[str]:

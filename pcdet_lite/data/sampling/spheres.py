@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -13,9 +13,9 @@ from pcdet_lite.data.classes import ClassSelection
 from pcdet_lite.data.datasets.base import Dataset
 from pcdet_lite.data.loading import parallel_map
 from pcdet_lite.data.sampling.frames import Draw, draw_seeds, take_turns
-from pcdet_lite.processing.recentre import recentre
+from pcdet_lite.data.sampling.windows import read_recentred
 from pcdet_lite.processing.subsample import grid_cells
-from pcdet_lite.structures import UNLABELLED, DataSpec, Scene
+from pcdet_lite.structures import UNLABELLED, DataSpec
 from pcdet_lite.structures.geometry import in_range
 from pcdet_lite.structures.integers import ceil_div
 
@@ -49,13 +49,13 @@ class SphereCenters:
             owners = np.repeat(np.arange(len(frames), dtype=np.int32), [len(part) for part in xyz])
             return {"frames": owners, "xyz": np.concatenate(xyz), "labels": np.concatenate(labels)}
 
-        key = dataset.cache_key(frames, selection, spec.recentre, spec.point_range, radius)
+        key = dataset.cache_key(frames, selection, spec.features, spec.recentre, spec.point_range, radius)
         return cls(**cached_arrays(cache_dir, "anchors", key, build))
 
 
 @dataclass(frozen=True)
 class SphereSampler:
-    """Visits every anchor before it repeats one. With `balanced`, each class that has anchors gets an equal share."""
+    """Visits every centre before it repeats one. With `balanced`, each class that has centres gets an equal share."""
 
     sphere_centers: SphereCenters
     radius: float
@@ -77,15 +77,10 @@ class SphereSampler:
         ]
 
 
-def read_labelled(dataset: Dataset, selection: ClassSelection, spec: DataSpec, frame: str) -> Scene:
-    """A frame in the coordinates of its anchors, with the learned classes' labels and no boxes."""
-    return recentre(selection.select(replace(dataset.read(frame), boxes=None), dataset.point_classes), spec.recentre)
-
-
 def _find(
     dataset: Dataset, selection: ClassSelection, spec: DataSpec, spacing: float, quota: int, frame: str
 ) -> tuple[np.ndarray, np.ndarray]:
-    scene, rng = read_labelled(dataset, selection, spec, frame), np.random.default_rng(0)
+    scene, rng = selection.select(read_recentred(dataset, spec, frame), dataset.point_classes), np.random.default_rng(0)
     labels = np.full(len(scene), UNLABELLED) if scene.point_labels is None else scene.point_labels
     voxels = grid_cells(scene.xyz, spacing)
     cell_of = voxels.point_voxel.numpy()

@@ -24,31 +24,42 @@ CHUNK = 1 << 22  # points written at a time
 
 @dataclass(frozen=True)
 class WindowIndex(Mapped):
-    """The points in range, recentred, and the boxes under the dataset's own names. Both are mapped from the cache."""
+    """The points in range, recentred, with the labels under the dataset's own names. All are mapped from the cache."""
 
     folder: Path
     features: tuple[str, ...]
     side: float  # of a column
+    point_labels: bool  # whether it holds them
 
     @classmethod
     def of(
-        cls, dataset: Dataset, frames: Sequence[str], spec: DataSpec, side: float, cache_dir: str | None, workers: int
+        cls,
+        dataset: Dataset,
+        frames: Sequence[str],
+        spec: DataSpec,
+        side: float,
+        cache_dir: str | None,
+        workers: int,
+        point_labels: bool = False,
     ) -> WindowIndex:
-        key = dataset.cache_key(frames, spec.features, spec.recentre, spec.point_range, side)
-        folder = cached_folder(cache_dir, "windows", key, partial(_write, dataset, frames, spec, side, workers))
-        return cls(folder, spec.features, side)
+        """Build the index, or find it in the cache. With `point_labels`, every frame must have them."""
+        key = dataset.cache_key(frames, spec.features, spec.recentre, spec.point_range, side, point_labels)
+        fill = partial(_write, dataset, frames, spec, side, workers, point_labels)
+        return cls(cached_folder(cache_dir, "windows", key, fill), spec.features, side, point_labels)
 
     def read(self, frame: int, centre: np.ndarray, reach: float) -> Scene:
         """The points within `reach` of `centre` [2] along x and y, and every box that may touch that square."""
-        arrays = self._arrays
-        points = arrays["points"].take(self._rows("point", frame, centre, reach), axis=0)
-        points = points[(np.abs(points[:, :2] - centre) <= reach).all(axis=1)]
+        arrays, rows = self._arrays, self._rows("point", frame, centre, reach)
+        points = arrays["points"].take(rows, axis=0)
+        inside = (np.abs(points[:, 0] - centre[0]) <= reach) & (np.abs(points[:, 1] - centre[1]) <= reach)
+        points = points.compress(inside, axis=0)
         boxes = Boxes.from_arrays(arrays)[self._rows("box", frame, centre, reach + arrays["box_radii"][frame])]
         return Scene(
             str(arrays["frames"][frame]),
             points[:, :3].copy(),
             dict(zip(self.features, points[:, 3:].T.copy(), strict=True)),
             boxes,
+            arrays["point_labels"].take(rows[inside]) if self.point_labels else None,
             origin=arrays["origins"][frame].copy(),
         )
 
@@ -60,13 +71,25 @@ class WindowIndex(Mapped):
     def _arrays(self) -> dict[str, np.ndarray]:
         points = map_values(self.folder / "points.f32", np.float32).reshape(-1, 3 + len(self.features))
         keys = map_values(self.folder / "keys.i64", np.int64)
-        return load_arrays(self.folder) | {"points": points, "point_keys": keys}
+        labels = map_values(self.folder / "labels.i16", np.int16)
+        return load_arrays(self.folder) | {"points": points, "point_keys": keys, "point_labels": labels}
 
 
-def _write(dataset: Dataset, frames: Sequence[str], spec: DataSpec, side: float, workers: int, folder: Path) -> None:
+def read_recentred(dataset: Dataset, spec: DataSpec, frame: str) -> Scene:
+    """Read a whole frame with the model's features, in the coordinates that windows are given in."""
+    return recentre(select_features(read_checked(dataset, frame), spec.features), spec.recentre)
+
+
+def _write(
+    dataset: Dataset, frames: Sequence[str], spec: DataSpec, side: float, workers: int, point_labels: bool, folder: Path
+) -> None:
     boxes, origins, counts = [], [], []
-    with (folder / "points.f32").open("wb") as point_file, (folder / "keys.i64").open("wb") as key_file:
-        for scene in parallel_map(partial(_read, dataset, spec), frames, workers, "Indexing the scenes"):
+    with (
+        (folder / "points.f32").open("wb") as point_file,
+        (folder / "keys.i64").open("wb") as key_file,
+        (folder / "labels.i16").open("wb") as label_file,
+    ):
+        for scene in parallel_map(partial(read_recentred, dataset, spec), frames, workers, "Indexing the scenes"):
             keys = column_keys(scene.xyz, side)
             order = np.argsort(keys, kind="stable")
             order = order[in_range(scene.xyz, spec.point_range)[order]]
@@ -74,6 +97,8 @@ def _write(dataset: Dataset, frames: Sequence[str], spec: DataSpec, side: float,
                 part = scene.take(rows)
                 point_file.write(np.column_stack([part.xyz, *part.features.values()]).astype(np.float32).tobytes())
                 key_file.write(keys[rows].tobytes())
+                if point_labels:
+                    label_file.write(np.asarray(part.point_labels, np.int16).tobytes())
             own = scene.boxes or Boxes.of()
             boxes.append(own[np.argsort(column_keys(own.geometry, side), kind="stable")])
             origins.append(scene.origin)
@@ -88,7 +113,3 @@ def _write(dataset: Dataset, frames: Sequence[str], spec: DataSpec, side: float,
         "box_radii": np.array([np.hypot(*own.geometry[:, 3:5].T).max(initial=0) / 2 for own in boxes]),
     }
     save_arrays(folder, every.to_arrays() | index)
-
-
-def _read(dataset: Dataset, spec: DataSpec, frame: str) -> Scene:
-    return recentre(select_features(read_checked(dataset, frame), spec.features), spec.recentre)

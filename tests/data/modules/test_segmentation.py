@@ -8,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pcdet_lite.data import DetectionDataModule, SegmentationDataModule
+from pcdet_lite.data.modules import segmentation
 from pcdet_lite.data.sampling import spheres as sphere_centers
 from pcdet_lite.data.sampling.spheres import ANY_CLASS, SphereCenters, SphereSampler
 from pcdet_lite.structures import InputSpec, UserError
@@ -50,7 +51,7 @@ def test_balanced_draws_share_the_epoch_among_the_classes_present(caplog):
 
 
 def test_a_large_split_keeps_few_anchors_but_every_class(monkeypatch):
-    monkeypatch.setattr(sphere_centers, "MOST_ANCHORS", 10)
+    monkeypatch.setattr(sphere_centers, "MOST_CENTERS", 10)
     found = segmentation_data().sampler(WANTED).sphere_centers
     assert Counter(found.labels.tolist()) == {ANY_CLASS: 10, 0: 5, 1: 5}
 
@@ -76,6 +77,28 @@ def test_map_coordinates_give_the_same_spheres_as_local_ones():
     far = [replace(scene, xyz=scene.xyz + np.array([5e5, 5e6, 300])) for scene in scenes]
     near, moved = (next(iter(segmentation_data(s, recentre=True).train_dataloader(WANTED))) for s in (scenes, far))
     torch.testing.assert_close(moved.points, near.points, rtol=0, atol=1e-4)
+
+
+@pytest.mark.parametrize("settings", [{"point_range": (-5, -5, -1, 11, 5, 5)}, {"recentre": True, "classes": ["wall"]}])
+def test_a_large_frame_is_not_read_again_and_gives_the_same_spheres(monkeypatch, settings):
+    scenes = [
+        yard("small", 900),
+        replace(yard("bare", 4000), point_labels=None),
+        yard("large", 3000, seed=1),
+        yard("val"),
+    ]
+    whole = segmentation_data(scenes, epoch_size=30, **settings)
+    draws, expected = whole.sampler(WANTED).draws(0), whole.examples(WANTED)
+    monkeypatch.setattr(segmentation, "LARGEST_READ_WHOLE", 1000)
+    indexed = segmentation_data(scenes, **settings).examples(WANTED)
+    del indexed.dataset.scenes["large"]
+
+    def rows(builder, draw):
+        sphere = builder.compose(draw, None)
+        return sorted(np.column_stack([sphere.xyz, sphere.features["intensity"], sphere.point_labels]).tolist())
+
+    assert {draw.frame for draw in draws} == {0, 1}
+    assert all(rows(indexed, draw) == rows(expected, draw) for draw in draws)
 
 
 def test_classes_keep_their_ids_when_others_are_ignored_or_merged():
