@@ -2,6 +2,7 @@
 
 from pcdet_lite.metrics.kitti import KittiBenchmark
 from pcdet_lite.metrics.nuscenes import NuScenesBenchmark
+from pcdet_lite.metrics.report import Report
 from pcdet_lite.metrics.segmentation import SegmentationBenchmark
 
-__all__ = ["KittiBenchmark", "NuScenesBenchmark", "SegmentationBenchmark"]
+__all__ = ["KittiBenchmark", "NuScenesBenchmark", "Report", "SegmentationBenchmark"]

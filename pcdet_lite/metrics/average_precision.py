@@ -1,82 +1,130 @@
-"""The lidar-only score: all-point average precision on the overlap of boxes seen from above."""
+"""The lidar-only scores: all-point average precision, the threshold with the best F1, and the errors of the hits."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
-from pcdet_lite import ops
-from pcdet_lite.metrics.matching import close_pairs, match_in_order
+from pcdet_lite.metrics.box_matches import NONE, Matches, match_boxes
 from pcdet_lite.metrics.report import Report, Table
 from pcdet_lite.structures import Boxes, Detections
+from pcdet_lite.structures.geometry import wrap_angle
 
-THRESHOLDS = np.array([0.5, 0.7])  # BEV IoU: the first gives the score, the second is shown beside it
-IGNORED_COVER = 0.5  # the share of a detection's footprint that an ignored box must cover to excuse it
+STRICT_IOU = 0.7  # its AP is shown beside the score
 CURVE_POINTS = 200
 
 
+@dataclass(frozen=True)
+class Ranking:
+    """One class's detections by falling score. Equal scores enter together, so the frames' order does not matter."""
+
+    thresholds: np.ndarray  # [K] each distinct score
+    kept: np.ndarray  # [K] the detections that score as much or more...
+    hits: np.ndarray  # [K] ...and how many of them found an object
+    objects: int
+
+    @classmethod
+    def of(cls, scores: np.ndarray, hits: np.ndarray, objects: int) -> "Ranking":
+        order = np.argsort(-scores)
+        last = np.flatnonzero(np.diff(scores[order], append=-np.inf))
+        return cls(scores[order][last], last + 1, hits[order].cumsum()[last], objects)
+
+    @property
+    def curve(self) -> np.ndarray:
+        """[K, 2] recall from 0 up, and the best precision at that recall or beyond."""
+        hits = np.r_[0, self.hits]
+        precision = np.maximum.accumulate((hits / np.r_[1, self.kept])[::-1])[::-1]
+        steps = np.unique(hits, return_index=True)[1]
+        return np.column_stack([hits[steps] / self.objects, precision[steps]])
+
+    @property
+    def average_precision(self) -> float:
+        curve = self.curve
+        return round(100 * float(np.diff(curve[:, 0]) @ curve[1:, 1]), 10)  # rounded, so that perfect is exactly 100
+
+    @property
+    def best(self) -> tuple[float, float] | None:
+        """The threshold with the best F1, and that F1 in percent. None if nothing was found."""
+        f1 = 200 * self.hits / (self.kept + self.objects)
+        return (float(self.thresholds[f1.argmax()]), float(f1.max())) if f1.any() else None
+
+
+def rank_class(matches: Matches, matched: np.ndarray, label: int) -> Ranking:
+    hits = matched != NONE
+    judged = (matches.labels == label) & (hits | ~matches.excused)
+    return Ranking.of(matches.scores[judged], hits[judged], int((matches.counted & (matches.gt_labels == label)).sum()))
+
+
 def score_boxes(
-    truth: Sequence[Boxes], found: Sequence[Detections], classes: Sequence[str], prefix: str = "val"
+    gt_boxes: Sequence[Boxes], detections: Sequence[Detections], classes: Sequence[str], prefix: str = "val"
 ) -> Report:
-    """`prefix/mAP` and `prefix/AP/<class>`, over the classes that have a counted object.
+    """Score each frame's detections against its labelled boxes."""
+    return score_matches(match_boxes(gt_boxes, detections, classes), prefix)
 
-    By falling score, each detection takes the free object of its class that it overlaps most. One that takes none
-    and lies on an ignored box of any class counts nothing.
-    """
-    objects = Boxes.concatenate(truth)
-    detections = [*found, Detections.empty(tuple(classes))]
-    scores = np.concatenate([part.scores for part in detections])
-    names = np.concatenate([np.array(part.classes, str)[part.labels] for part in detections])
-    areas = np.concatenate([part.boxes[:, 3] * part.boxes[:, 4] for part in detections])
 
-    pairs = close_pairs([part.geometry for part in truth], [part.boxes for part in found], ops.box_iou_bev)
-    both_areas = objects.geometry[pairs.truth, 3:5].prod(axis=1) + areas[pairs.found]
-    shared_area = both_areas * pairs.value / (1 + pairs.value)
-    excused = np.zeros(len(scores), bool)
-    excused[pairs.found[objects.ignore[pairs.truth] & (shared_area >= IGNORED_COVER * areas[pairs.found])]] = True
-
-    same_class = objects.names[pairs.truth] == names[pairs.found]
-    pairs = pairs.take(same_class & ~objects.ignore[pairs.truth] & (pairs.value >= THRESHOLDS.min()))
-    pairs = pairs.take(np.lexsort((-pairs.value, pairs.found, -scores[pairs.found])))
-    rows, columns = match_in_order(pairs, pairs.value[:, None] >= THRESHOLDS).nonzero()
-    hits = np.zeros((len(scores), len(THRESHOLDS)), bool)
-    hits[pairs.found[rows], columns] = True
-
-    precisions, curves, absent = {}, {}, []
-    table: list[list[str | int | float]] = []
-    for name in classes:
-        ignore = objects.ignore[objects.names == name]
-        counted, mine = int((~ignore).sum()), names == name
-        row: list[str | int | float] = [name, counted, int(ignore.sum()), int(mine.sum())]
-        if not counted:
-            absent.append(name)
-            table.append([*row, "-", "-", "-"])
+def score_matches(matches: Matches, prefix: str = "val") -> Report:
+    """`prefix/mAP`, `prefix/mAP_3d` and each class's scores, over the classes that have a counted object."""
+    strict = matches.assign(matches.pairs.value, STRICT_IOU)
+    by_class: dict[str, dict[str, float]] = {}
+    curves = {}
+    rows: list[list[str | int | float]] = []
+    for label, name in enumerate(matches.classes):
+        ranking = rank_class(matches, matches.matched, label)
+        ignored = int((matches.gt_ignored & (matches.gt_labels == label)).sum())
+        row: list[str | int | float] = [name, ranking.objects, ignored, int((matches.labels == label).sum())]
+        if not ranking.objects:
+            rows.append([*row, "-", "-", "-"])
             continue
-        curve, strict = (_curve(scores, hit, mine & (hit | ~excused), counted) for hit in hits.T)
-        precisions[f"{prefix}/AP/{name}"] = area = _area(curve)
+        curve = ranking.curve
         curves[name] = curve[np.linspace(0, len(curve) - 1, min(len(curve), CURVE_POINTS)).round().astype(int)]
-        table.append([*row, area, _area(strict), 100 * float(curve[-1, 0])])
+        by_class[name] = own = {
+            "AP": ranking.average_precision,
+            "AP_3d": rank_class(matches, matches.matched_3d, label).average_precision,
+        }
+        if best := ranking.best:
+            own |= {"threshold": best[0], "F1": best[1]} | _mean_errors(matches, label)
+        rows.append([*row, own["AP"], rank_class(matches, strict, label).average_precision, 100 * float(curve[-1, 0])])
 
-    notes = []
-    if not precisions:
-        notes.append(f"{prefix}/mAP is 0 because the frames hold no object of {', '.join(classes)} that counts.")
-    elif absent:
-        notes.append(f"{prefix}/mAP leaves out {', '.join(absent)}: the frames hold no such object that counts.")
-    mean = sum(precisions.values()) / max(len(precisions), 1)
+    scores = {
+        f"{prefix}/m{key}": sum(own[key] for own in by_class.values()) / max(len(by_class), 1)
+        for key in ("AP", "AP_3d")
+    }
+    scores |= {f"{prefix}/{key}/{name}": value for name, own in by_class.items() for key, value in own.items()}
     header = ("class", "objects", "ignored", "detections", "AP", "AP at 0.7", "recall")
-    title = "Average precision at BEV IoU 0.5"
-    return Report({f"{prefix}/mAP": mean} | precisions, [Table(title, header, table)], notes, curves)
+    tables = [Table("Average precision at BEV IoU 0.5", header, rows), *([_details(by_class)] if by_class else [])]
+    thresholds = {name: own["threshold"] for name, own in by_class.items() if "threshold" in own}
+    return Report(scores, tables, _notes(matches.classes, list(by_class), prefix), curves, thresholds=thresholds)
 
 
-def _curve(scores: np.ndarray, hits: np.ndarray, judged: np.ndarray, objects: int) -> np.ndarray:
-    """[K, 2] recall from 0 up, and the best precision at that recall or beyond."""
-    order = np.argsort(-scores[judged])
-    # Equal scores enter together, so that the order of the frames does not matter.
-    last = np.flatnonzero(np.diff(scores[judged][order], append=-np.inf))
-    true = np.r_[0, hits[judged][order].cumsum()[last]]
-    precision = np.maximum.accumulate((true / np.r_[1, last + 1])[::-1])[::-1]
-    steps = np.unique(true, return_index=True)[1]
-    return np.column_stack([true[steps] / objects, precision[steps]])
+def _mean_errors(matches: Matches, label: int) -> dict[str, float]:
+    """Over the class's hits: the distance between centres, the mean difference of l, w and h, and the angle."""
+    hits = (matches.labels == label) & (matches.matched != NONE)
+    difference = matches.boxes[hits] - matches.gt_boxes[matches.matched[hits]]
+    return {
+        "error/center": float(np.linalg.norm(difference[:, :3], axis=1).mean()),
+        "error/size": float(abs(difference[:, 3:6]).mean()),
+        "error/heading": float(abs(wrap_angle(difference[:, 6])).mean()),
+    }
 
 
-def _area(curve: np.ndarray) -> float:
-    return round(100 * float(np.diff(curve[:, 0]) @ curve[1:, 1]), 10)  # rounded, so that perfect is exactly 100
+def _details(by_class: dict[str, dict[str, float]]) -> Table:
+    columns = {
+        "AP_3d": "3D AP",
+        "threshold": "best threshold",
+        "F1": "F1",
+        "error/center": "centre",
+        "error/size": "size",
+        "error/heading": "heading (rad)",
+    }
+    rows: list[list[str | int | float]] = [
+        [name, *(own.get(key, np.nan) for key in columns)] for name, own in by_class.items()
+    ]
+    return Table("3D AP at IoU 0.5, best threshold, and mean errors", ("class", *columns.values()), rows)
+
+
+def _notes(classes: Sequence[str], scored: Sequence[str], prefix: str) -> list[str]:
+    if not scored:
+        return [f"{prefix}/mAP is 0 because the frames hold no object of {', '.join(classes)} that counts."]
+    if absent := [name for name in classes if name not in scored]:
+        return [f"{prefix}/mAP leaves out {', '.join(absent)}: the frames hold no such object that counts."]
+    return []

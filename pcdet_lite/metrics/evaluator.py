@@ -35,27 +35,27 @@ class Evaluator(ABC):
 
 @dataclass(frozen=True)
 class BoxRecord:
-    truth: Boxes | None
+    gt_boxes: Boxes | None
     detections: Detections
     reference: Any
 
 
 class DetectionEvaluator(Evaluator):
     def record(self, scene: Scene, prediction: Detections, reference: Any = None) -> BoxRecord:
-        truth = scene.boxes
-        if truth is not None:
+        gt_boxes = scene.boxes
+        if gt_boxes is not None:
             # As in training, a box outside the range or without a point is neither an object nor background.
             local = recentre(replace(scene, features={}), self.spec.recentre)
             seen = (ignore_unseen(local) if self.tiled else crop(local, self.spec.view)).boxes
             assert seen is not None
-            truth = replace(truth, ignore=seen.ignore)
-        return BoxRecord(truth, prediction, reference)
+            gt_boxes = replace(gt_boxes, ignore=seen.ignore)
+        return BoxRecord(gt_boxes, prediction, reference)
 
     def report(self, records: Sequence[BoxRecord], split: str) -> Report:
-        truth = [record.truth for record in records if record.truth is not None]
-        detections = [record.detections for record in records if record.truth is not None]
-        report = score_boxes(truth, detections, self.spec.classes, split) if truth else Report()
-        report |= _unscored(len(records), len(truth))
+        gt_boxes = [record.gt_boxes for record in records if record.gt_boxes is not None]
+        detections = [record.detections for record in records if record.gt_boxes is not None]
+        report = score_boxes(gt_boxes, detections, self.spec.classes, split) if gt_boxes else Report()
+        report |= _unscored(len(records), len(gt_boxes))
         if self.benchmark is None:
             return report
         references, detections = [record.reference for record in records], [record.detections for record in records]

@@ -15,17 +15,36 @@ NO_ALPHA = -10  # how a result file says that it gives no orientation
 
 
 class KittiBenchmark:
-    """Keys are `kitti/CLASS/METRIC/DIFFICULTY/R40` and `R11`. A reference is a `KittiFrame`."""
+    """The KITTI object benchmark, for `Scoring(benchmark=...)`. It takes no arguments."""
 
     def score(self, references: Sequence[KittiFrame], found: Sequence[Detections]) -> Report:
-        """Score detections in the lidar's frame, for those of their classes that KITTI ranks."""
+        """Score detections as KITTI does, for those of their classes that it ranks.
+
+        Args:
+            references: Each frame's `Kitti.reference(frame)`: its calibration and its labels.
+            found: Each frame's detections, in metres in the lidar's frame.
+
+        Returns:
+            A report with `kitti/CLASS/METRIC/DIFFICULTY/R40` and `R11`. It is empty if a frame has no labels.
+        """
         if not found or any(frame.labels is None for frame in references):
             return Report()
         results = [frame.to_results(part) for frame, part in zip(references, found, strict=True)]
         return _score(references, results, found[0].classes)
 
     def score_results(self, references: Sequence[KittiFrame], folder: Path) -> Report:
-        """Score a folder of result files, for the classes that occur in them. It needs no calibration."""
+        """Score a folder of result files, for the classes that occur in them. It needs no calibration.
+
+        Args:
+            references: Each frame's `Kitti.reference(frame)`.
+            folder: Holds `STEM.txt` for every frame in KITTI's result format, directly or in `data/`.
+
+        Returns:
+            A report with the same keys as that of `score`.
+
+        Raises:
+            UserError: A frame has no labels or no result file.
+        """
         if unlabelled := [frame.stem for frame in references if frame.labels is None]:
             raise UserError(f"Frame {unlabelled[0]} has no labels to score {folder} against. Choose a labelled split.")
         if not folder.is_dir():
@@ -43,7 +62,13 @@ class KittiBenchmark:
         return _score(references, results, classes or list(MIN_OVERLAPS))
 
     def write_submission(self, references: Sequence[KittiFrame], found: Sequence[Detections], folder: Path) -> None:
-        """Write `folder/STEM.txt` for every frame."""
+        """Write the result files that the KITTI server takes.
+
+        Args:
+            references: Each frame's `Kitti.reference(frame)`.
+            found: Each frame's detections, in metres in the lidar's frame.
+            folder: Where each frame's `STEM.txt` goes.
+        """
         for frame, part in zip(references, found, strict=True):
             write_objects(folder / f"{frame.stem}.txt", frame.to_results(part))
 

@@ -34,20 +34,20 @@ class Comparison:
         self.labels, self.results = KittiObjects.concatenate(labels), KittiObjects.concatenate(results)
         self._label_names, self._result_names = np.char.lower(self.labels.names), np.char.lower(self.results.names)
 
-        truth = _per_frame(self.labels.upright_boxes(), labels)
-        found = _per_frame(self.results.upright_boxes(), results)
-        truth_2d, found_2d = [part.image_boxes for part in labels], [part.image_boxes for part in results]
-        touching = close_pairs(truth_2d, found_2d, _shared_area)
-        truth_area, found_area = _area(self.labels)[touching.truth], _area(self.results)[touching.found]
+        gt_boxes = _per_frame(self.labels.upright_boxes(), labels)
+        detections = _per_frame(self.results.upright_boxes(), results)
+        gt_2d, detection_2d = [part.image_boxes for part in labels], [part.image_boxes for part in results]
+        touching = close_pairs(gt_2d, detection_2d, _shared_area)
+        gt_area, detection_area = _area(self.labels)[touching.gt], _area(self.results)[touching.detection]
         self._pairs = {
-            "bbox": touching._replace(value=touching.value / (truth_area + found_area - touching.value)),
-            "bev": close_pairs(truth, found, ops.box_iou_bev),
-            "3d": close_pairs(truth, found, ops.box_iou_3d),
+            "bbox": touching._replace(value=touching.value / (gt_area + detection_area - touching.value)),
+            "bev": close_pairs(gt_boxes, detections, ops.box_iou_bev),
+            "3d": close_pairs(gt_boxes, detections, ops.box_iou_3d),
         }
         # The largest share of each detection's 2D box that one DontCare region covers.
         self._dont_care = np.zeros(len(self.results))
-        regions = self._label_names[touching.truth] == DONT_CARE
-        np.maximum.at(self._dont_care, touching.found[regions], (touching.value / found_area)[regions])
+        regions = self._label_names[touching.gt] == DONT_CARE
+        np.maximum.at(self._dont_care, touching.detection[regions], (touching.value / detection_area)[regions])
 
     def objects(self, name: str, difficulty: Difficulty) -> tuple[np.ndarray, np.ndarray]:
         """Masks of the labels that count, and of those that are ignored."""
@@ -71,24 +71,24 @@ class Comparison:
         judged, small = self.detections(name, difficulty)
         scores, pairs = self.results.scores, self._pairs[space]
         pairs = pairs.take(
-            (pairs.value > min_overlap) & (counted | ignored)[pairs.truth] & (judged | small)[pairs.found]
+            (pairs.value > min_overlap) & (counted | ignored)[pairs.gt] & (judged | small)[pairs.detection]
         )
 
         # First each object takes its best-scoring detection. The scores of the hits give the thresholds.
-        pairs = pairs.take(np.lexsort((pairs.found, -scores[pairs.found], pairs.truth)))
-        matched = match_in_order(pairs, np.ones((len(pairs.found), 1), bool))[:, 0]
-        hit_scores = scores[pairs.found[matched & counted[pairs.truth] & judged[pairs.found]]]
+        pairs = pairs.take(np.lexsort((pairs.detection, -scores[pairs.detection], pairs.gt)))
+        matched = match_in_order(pairs, np.ones((len(pairs.detection), 1), bool))[:, 0]
+        hit_scores = scores[pairs.detection[matched & counted[pairs.gt] & judged[pairs.detection]]]
         thresholds = _thresholds(hit_scores, int(counted.sum()))
 
         # Then, at each threshold, it takes the one that it overlaps most. Ignored detections come last and count
         # nothing, so they can be left out.
-        pairs = pairs.take(judged[pairs.found])
-        pairs = pairs.take(np.lexsort((pairs.found, -pairs.value, pairs.truth)))
-        matched = match_in_order(pairs, scores[pairs.found, None] >= thresholds)
-        hits = matched & counted[pairs.truth, None]
+        pairs = pairs.take(judged[pairs.detection])
+        pairs = pairs.take(np.lexsort((pairs.detection, -pairs.value, pairs.gt)))
+        matched = match_in_order(pairs, scores[pairs.detection, None] >= thresholds)
+        hits = matched & counted[pairs.gt, None]
         liable = judged & (self._dont_care <= min_overlap) if space == "bbox" else judged
         above = liable.sum() - np.searchsorted(np.sort(scores[liable]), thresholds)
-        false = above - matched[liable[pairs.found]].sum(axis=0)
+        false = above - matched[liable[pairs.detection]].sum(axis=0)
 
         true = hits.sum(axis=0)
         curves = np.zeros((2, SLOTS))
@@ -96,7 +96,7 @@ class Comparison:
         return np.maximum.accumulate(curves[:, ::-1], axis=1)[:, ::-1]
 
     def _similarity(self, pairs: Pairs) -> np.ndarray:
-        return (1 + np.cos(self.labels.alpha[pairs.truth] - self.results.alpha[pairs.found])) / 2
+        return (1 + np.cos(self.labels.alpha[pairs.gt] - self.results.alpha[pairs.detection])) / 2
 
 
 def _thresholds(hit_scores: np.ndarray, objects: int) -> np.ndarray:

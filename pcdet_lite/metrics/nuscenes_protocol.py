@@ -33,45 +33,49 @@ def in_scope(boxes: np.ndarray, ego: np.ndarray, annotations: np.ndarray) -> np.
     return kept
 
 
-def score_class(name: str, truth: Sequence[np.ndarray], found: Sequence[np.ndarray]) -> tuple[float, dict[str, float]]:
+def score_class(
+    name: str, gt_boxes: Sequence[np.ndarray], detections: Sequence[np.ndarray]
+) -> tuple[float, dict[str, float]]:
     """AP from 0 to 1, averaged over DISTANCES, and the errors, from each sample's GLOBAL_BOX arrays of this class."""
-    objects, detections = np.concatenate(truth), np.concatenate(found)
-    order = np.argsort(detections["score"], kind="stable")[::-1]  # of equal scores, the devkit takes the last first
-    scores = detections["score"][order]
-    pairs = close_pairs(truth, found, _distances, lambda distance: distance < max(DISTANCES))
-    pairs = pairs._replace(found=np.argsort(order)[pairs.found])
-    pairs = pairs.take(np.lexsort((pairs.value, pairs.found)))
+    objects, results = np.concatenate(gt_boxes), np.concatenate(detections)
+    order = np.argsort(results["score"], kind="stable")[::-1]  # of equal scores, the devkit takes the last first
+    scores = results["score"][order]
+    pairs = close_pairs(gt_boxes, detections, _distances, lambda distance: distance < max(DISTANCES))
+    pairs = pairs._replace(detection=np.argsort(order)[pairs.detection])
+    pairs = pairs.take(np.lexsort((pairs.value, pairs.detection)))
     matches = match_in_order(pairs, pairs.value[:, None] < DISTANCES)
 
     total, errors = 0.0, dict.fromkeys(ERRORS, 1.0)
     for distance, hits in zip(DISTANCES, map(pairs.take, matches.T), strict=True):
-        if not len(hits.found):
+        if not len(hits.detection):
             continue
-        true = np.bincount(hits.found, minlength=len(scores)).cumsum()
+        true = np.bincount(hits.detection, minlength=len(scores)).cumsum()
         precision = np.interp(RECALLS, true / len(objects), true / np.arange(1, len(true) + 1), right=0)
         total += (precision[FIRST_RECALL:] - MIN_PRECISION).clip(min=0).mean() / (1 - MIN_PRECISION)
         confidence = np.trim_zeros(np.interp(RECALLS, true / len(objects), scores, right=0), "b")[FIRST_RECALL:]
         if distance == ERROR_DISTANCE and len(confidence):
-            for key, values in _errors(name, objects[hits.truth], detections[order[hits.found]]).items():
-                errors[key] = float(np.interp(confidence, scores[hits.found][::-1], _running_mean(values)[::-1]).mean())
+            for key, values in _errors(name, objects[hits.gt], results[order[hits.detection]]).items():
+                errors[key] = float(
+                    np.interp(confidence, scores[hits.detection][::-1], _running_mean(values)[::-1]).mean()
+                )
     return float(total) / len(DISTANCES), {key: errors[key] for key in ERRORS if key not in UNDEFINED.get(name, ())}
 
 
-def _distances(truth: np.ndarray, found: np.ndarray) -> np.ndarray:
-    return np.linalg.norm(truth["pose"][:, None, :2] - found["pose"][:, :2], axis=2)
+def _distances(gt_boxes: np.ndarray, detections: np.ndarray) -> np.ndarray:
+    return np.linalg.norm(gt_boxes["pose"][:, None, :2] - detections["pose"][:, :2], axis=2)
 
 
-def _errors(name: str, truth: np.ndarray, found: np.ndarray) -> dict[str, np.ndarray]:
+def _errors(name: str, gt_boxes: np.ndarray, detections: np.ndarray) -> dict[str, np.ndarray]:
     """Of each match; NaN where the annotation does not say."""
-    shared = np.minimum(truth["size"], found["size"]).prod(axis=1)
+    shared = np.minimum(gt_boxes["size"], detections["size"]).prod(axis=1)
     period = np.pi if name == "barrier" else 2 * np.pi
-    turn = poses.heading(truth["pose"]) - poses.heading(found["pose"])
+    turn = poses.heading(gt_boxes["pose"]) - poses.heading(detections["pose"])
     return {
-        "ATE": np.linalg.norm((truth["pose"] - found["pose"])[:, :2], axis=1),
-        "ASE": 1 - shared / (truth["size"].prod(axis=1) + found["size"].prod(axis=1) - shared),
+        "ATE": np.linalg.norm((gt_boxes["pose"] - detections["pose"])[:, :2], axis=1),
+        "ASE": 1 - shared / (gt_boxes["size"].prod(axis=1) + detections["size"].prod(axis=1) - shared),
         "AOE": abs((turn + period / 2) % period - period / 2),
-        "AVE": np.linalg.norm((truth["velocity"] - found["velocity"])[:, :2], axis=1),
-        "AAE": np.where(truth["attribute"] == 0, np.nan, truth["attribute"] != found["attribute"]),
+        "AVE": np.linalg.norm((gt_boxes["velocity"] - detections["velocity"])[:, :2], axis=1),
+        "AAE": np.where(gt_boxes["attribute"] == 0, np.nan, gt_boxes["attribute"] != detections["attribute"]),
     }
 
 

@@ -1,4 +1,4 @@
-"""What every scorer returns, and what a public benchmark provides."""
+"""What every scorer returns."""
 
 from __future__ import annotations
 
@@ -14,15 +14,28 @@ class Table:
     title: str
     columns: Sequence[str]
     rows: Sequence[Sequence[str | int | float]]
+    key: str | None = None  # its name in logs, where the title holds a score and so changes
 
 
 @dataclass(frozen=True)
 class Report:
-    scores: dict[str, float] = field(default_factory=dict)  # flat keys; percent, or an error in its unit
+    """The result of scoring a split. `a | b` joins two reports.
+
+    Args:
+        scores: Flat keys such as `val/mAP`, as in `metrics.json`. Scores are in percent, and errors in their units.
+        tables: What the commands print. Each has a `title`, `columns` and `rows`.
+        notes: Sentences that explain a surprising score.
+        curves: For each class of a detector, `[K, 2]` recall and precision, from 0 to 1.
+        confusion: For a segmenter, `[C, C + 1]` points by true and predicted class. The last column is no class.
+        thresholds: For each class of a detector that found an object, the score threshold with the best F1.
+    """
+
+    scores: dict[str, float] = field(default_factory=dict)
     tables: list[Table] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)  # sentences that explain a surprising score
-    curves: dict[str, np.ndarray] = field(default_factory=dict)  # class -> [K, 2] recall, precision
-    confusion: np.ndarray | None = None  # [C, C + 1] points by true and predicted class; the last is no class
+    notes: list[str] = field(default_factory=list)
+    curves: dict[str, np.ndarray] = field(default_factory=dict)
+    confusion: np.ndarray | None = None
+    thresholds: dict[str, float] = field(default_factory=dict)
 
     def __or__(self, other: Report) -> Report:
         return Report(
@@ -31,6 +44,7 @@ class Report:
             self.notes + other.notes,
             self.curves | other.curves,
             self.confusion if other.confusion is None else other.confusion,
+            self.thresholds | other.thresholds,
         )
 
 

@@ -12,11 +12,11 @@ from pcdet_lite.structures import UNLABELLED, Segmentation
 CHUNK = 1 << 22  # points
 
 
-def confusion_matrix(truth: np.ndarray, predicted: np.ndarray, classes: int) -> np.ndarray:
+def confusion_matrix(gt_labels: np.ndarray, predicted: np.ndarray, classes: int) -> np.ndarray:
     """[C, C + 1] counts by true and predicted class. The last column holds the points that were given none."""
     counts = np.zeros(classes * (classes + 1), np.int64)
-    for start in range(0, len(truth), CHUNK):
-        true, guess = (labels[start : start + CHUNK].astype(np.int64) for labels in (truth, predicted))
+    for start in range(0, len(gt_labels), CHUNK):
+        true, guess = (labels[start : start + CHUNK].astype(np.int64) for labels in (gt_labels, predicted))
         counts += np.bincount((true * (classes + 1) + guess % (classes + 1))[true != UNLABELLED], minlength=len(counts))
     return counts.reshape(classes, classes + 1)
 
@@ -45,14 +45,18 @@ def score_points(confusion: np.ndarray, classes: Sequence[str], prefix: str = "v
     title = f"mIoU {mean:.2f} and accuracy {accuracy:.2f}, over {sum(points):,} labelled points"
     return Report(
         {f"{prefix}/mIoU": mean, f"{prefix}/accuracy": accuracy} | ious,
-        [Table(title, ("class", "points", "predicted", "IoU", "recall", "precision"), rows)],
+        [Table(title, ("class", "points", "predicted", "IoU", "recall", "precision"), rows, key="IoU")],
         notes,
         confusion=confusion,
     )
 
 
 class SegmentationBenchmark:
-    """A public benchmark's score, `<name>/mIoU`: the mean over all the dataset's classes, where an absent one is 0."""
+    """A public segmentation benchmark, for `Scoring(benchmark=...)`.
+
+    Args:
+        name: The prefix of its score, such as `semantickitti`.
+    """
 
     task = "segmentation"
 
@@ -60,6 +64,16 @@ class SegmentationBenchmark:
         self.name = name
 
     def score(self, confusion: np.ndarray, classes: Sequence[str], dataset_classes: Sequence[str]) -> Report:
+        """The mean IoU over all the dataset's classes, in which an absent class counts as 0.
+
+        Args:
+            confusion: `[C, C + 1]` points by true and predicted class. The last column is no class.
+            classes: The C classes that the model learned.
+            dataset_classes: All the classes that the dataset labels.
+
+        Returns:
+            A report with `NAME/mIoU` in percent, or with only a note if the two sets of classes differ.
+        """
         key = f"{self.name}/mIoU"
         if set(classes) != set(dataset_classes):
             return Report(notes=[f"There is no {key}: it needs all {len(dataset_classes)} classes, as they are."])
@@ -67,5 +81,11 @@ class SegmentationBenchmark:
         return Report({key: mean}, notes=[f"{key} is {mean:.2f}, the mean over all {len(classes)} classes."])
 
     def write_submission(self, reference: str, found: Segmentation, folder: Path) -> None:
-        """One frame's file. Its dataset's `reference` is that file's path below `folder`."""
+        """Write one frame's label file, in the dataset's own ids.
+
+        Args:
+            reference: The file's path below `folder`, from the dataset's `reference(frame)`.
+            found: The class of each of the frame's points.
+            folder: The submission's folder.
+        """
         write_point_labels(folder / reference, found.ids)

@@ -22,9 +22,22 @@ EVALUATORS: dict[Task, type[Evaluator]] = {"detection": DetectionEvaluator, "seg
 
 
 class Scoring(Callback):
-    """Logs the scores of each validation or test, and keeps the latest in `report`.
+    """A Lightning callback that scores each validation or test over all ranks, and logs the scores.
 
-    `benchmark` adds a public protocol, such as `KittiBenchmark()`, whose files go to `submission_dir`.
+    After a validation, it gives a detector the thresholds that `predict(score_threshold="best")` uses.
+
+    Args:
+        benchmark: A public protocol to score by as well, such as `KittiBenchmark()`.
+        picture_dir: Where to draw a few frames with their predictions. None draws nothing.
+        submission_dir: Where the benchmark writes its submission files. None writes none.
+
+    Attributes:
+        report: The latest `Report`, on every rank.
+
+    Example:
+        >>> scoring = Scoring()
+        >>> Trainer(callbacks=[scoring]).fit(model, datamodule=data)
+        >>> scoring.report.scores["val/mAP"]
     """
 
     def __init__(
@@ -77,6 +90,8 @@ class Scoring(Callback):
                 draw_confusion(_picture(self.picture_dir, trainer, "confusion"), confusion, evaluator.spec.classes)
         self.report = trainer.strategy.broadcast(self.report)
         pl_module.log_dict(self.report.scores)
+        if isinstance(pl_module, Detector) and not trainer.testing:
+            pl_module.best_thresholds = self.report.thresholds
 
     on_test_batch_end = on_validation_batch_end
     on_test_epoch_end = on_validation_epoch_end

@@ -20,7 +20,7 @@ TRUE, IGNORED, FOUND, POINT = (74, 222, 128), (139, 148, 158), (255, 176, 32), (
 
 def report_media(report: Report, classes: Sequence[str]) -> dict[str, Any]:
     media: dict[str, Any] = {
-        f"tables/{_key(table.title)}": wandb.Table(
+        f"tables/{_key(table.key or table.title)}": wandb.Table(
             list(table.columns), list(map(list, table.rows)), allow_mixed_types=True
         )
         for table in report.tables
