@@ -13,7 +13,7 @@ from pcdet_lite.data.modules.base import DataModule
 from pcdet_lite.data.modules.detection import DetectionDataModule
 from pcdet_lite.data.modules.segmentation import SegmentationDataModule
 from pcdet_lite.data.settings import DataSettings
-from pcdet_lite.models.base import Model
+from pcdet_lite.models.base import Model, file_columns
 from pcdet_lite.models.optimization import Optimization
 from pcdet_lite.structures import Choice, DataSpec, DataStats, Task, UserError
 
@@ -72,7 +72,7 @@ def make_model(config: Config, datamodule: DataModule) -> Model:
     validate_arguments(model_class(config), stated, "model")
     _adopt(config, "model", model_class(config).choose(spec, stats, config["model"]))
     model = instantiate(config["model"], "model", data=spec)
-    model.optimization = optimization
+    model.optimization, model.columns = optimization, file_columns(datamodule.dataset)
     return model
 
 

@@ -1,4 +1,4 @@
-"""What every model shares: the training step, the optimizer, prediction's way in, and the checkpoint's record."""
+"""The base of all models: the training step, the optimizer, reading input to predict on, and saving settings."""
 
 from __future__ import annotations
 
@@ -30,12 +30,20 @@ log = logging.getLogger(__name__)
 Length = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 Points = str | os.PathLike | np.ndarray | Tensor | Scene
 
-# Batch norm's running statistics must forget this many times over in a run, or a short run ends with stale ones.
+# Batch norm's momentum is at least this over the run's steps, or a short run would end with stale statistics.
 NORM_MEMORY_SPANS = 30
 
 
 class Model(LightningModule, ABC):
-    """A subclass takes `data` and then its settings, which are the keys under `model` and go into the checkpoint."""
+    """The base of `Detector` and `Segmenter`.
+
+    A subclass takes `data` and then its settings. They are the keys under `model`, and a checkpoint records them.
+
+    Attributes:
+        data: The classes, range and point features that the model was built for.
+        optimization: The optimizer and its schedule.
+        columns: The columns of point files that name none, as the training data had them.
+    """
 
     task: ClassVar[Task]
 
@@ -44,7 +52,7 @@ class Model(LightningModule, ABC):
         self.save_hyperparameters(ignore="data", logger=False)
         self.data = data
         self.optimization = Optimization()
-        self.columns: Sequence[str] | None = None  # of files that name none, as `data.columns` did in training
+        self.columns: Sequence[str] | None = None
         self._total_steps = 1.0
         self._warned: set[str] = set()
 
@@ -75,21 +83,23 @@ class Model(LightningModule, ABC):
 
     @property
     @abstractmethod
-    def input_spec(self) -> InputSpec: ...
+    def input_spec(self) -> InputSpec:
+        """What the model needs of each cloud, such as a fixed number of points."""
 
     @abstractmethod
     def losses(self, batch: Batch) -> dict[str, Tensor]:
-        """Weighted float32 terms by name. Every parameter must reach one, even when the batch has no label."""
+        """Return the weighted float32 loss terms by name. Every weight must reach one, even with no labels."""
 
     @abstractmethod
     def predict_scenes(self, scenes: Sequence[Scene]) -> list[Any]:
-        """One prediction for each whole scene, as a file holds it. Validation and `predict` both come here."""
+        """Return a prediction for each whole scene, in its file's coordinates. Validation and `predict` call this."""
 
     def parameter_groups(self) -> list[dict[str, Any]]:
+        """Return the optimizer's groups. One may have an `lr_factor`, or its own `lr` or `weight_decay`."""
         return [{"params": list(self.parameters())}]
 
     def scene_of(self, points: Points, cropped: bool = False) -> Scene:
-        """A path, or `[N, C]` values: xyz, then the model's features, unscaled. Unusual input gets a warning."""
+        """Read the input of `predict`, and warn once of each way in which it is unlike the training data."""
         scene = self._read(points)
         for topic, difference in differences(scene, self.data, cropped).items():
             if topic not in self._warned:
@@ -115,6 +125,7 @@ class Model(LightningModule, ABC):
 
     @contextmanager
     def inferring(self) -> Iterator[None]:
+        """Run a block in eval mode and without gradients, then restore the mode."""
         was_training = self.training
         try:
             with torch.no_grad():
@@ -147,6 +158,10 @@ class Model(LightningModule, ABC):
     def configure_optimizers(self) -> torch.optim.Optimizer:
         return self.optimization.build(self.parameter_groups())
 
+    def on_fit_start(self) -> None:
+        if (dataset := getattr(self.trainer.datamodule, "dataset", None)) is not None:  # type: ignore[attr-defined]
+            self.columns = file_columns(dataset)
+
     def on_train_start(self) -> None:
         steps = self.trainer.estimated_stepping_batches
         self._total_steps = steps if steps > 0 else float("inf")
@@ -165,6 +180,7 @@ class Model(LightningModule, ABC):
             format_version=FORMAT_VERSION,
             model={"_target_": public_name(type(self)), **to_builtins(self.recorded_settings())},
             data_spec=to_builtins(self.data),
+            columns=to_builtins(self.columns),
         )
 
     def recorded_settings(self) -> dict[str, Any]:
@@ -174,10 +190,16 @@ class Model(LightningModule, ABC):
         return {name: value for name, value in self.hparams.items() if takes_any or name in accepted}
 
     def _progress(self) -> float:
-        """The share of the run that is done: of its steps, or of `max_time` where that ends it first."""
+        """Return the share of the run that is done: of its steps, or of `max_time` where that ends it first."""
         progress = self.global_step / self._total_steps
         for timer in self.trainer.callbacks:  # type: ignore[attr-defined]
             if isinstance(timer, Timer) and (left := timer.time_remaining()) is not None:
                 spent = timer.time_elapsed()
                 progress = self.trainer.strategy.broadcast(max(progress, spent / (spent + left)))
         return min(progress, 1.0)
+
+
+def file_columns(dataset: object) -> Sequence[str] | None:
+    """Return the names that a dataset gives to the columns of its point files, if it has such a setting."""
+    columns = getattr(dataset, "columns", None)
+    return columns if isinstance(columns, Sequence) and "x" in columns else None

@@ -34,7 +34,7 @@ REASONS = {
 
 
 def calibrate(data: DataSpec, stats: DataStats, settings: Mapping[str, Any]) -> dict[str, Choice]:
-    """Values for a KPConv model's `auto` settings. A model with no `sphere_radius` takes whole clouds."""
+    """Return values for a KPConv model's `auto` settings. A model with no `sphere_radius` takes whole clouds."""
     if not any(settings.get(key) == "auto" for key in ("cell_size", *REASONS)):
         return {}
     stated: dict[str, Any] = {"sphere_radius": math.inf, **settings}
@@ -48,7 +48,7 @@ def calibrate(data: DataSpec, stats: DataStats, settings: Mapping[str, Any]) -> 
 
 @dataclass(frozen=True)
 class Calibration:
-    """Called on sample clouds in the model's frame. What is None is measured; the rest is the user's choice."""
+    """Measures the settings that are None on sample clouds in the model's frame. The others are the user's."""
 
     radii: tuple[float, ...]  # of each level's search, in cells
     own_ground: bool
@@ -67,7 +67,7 @@ class Calibration:
             ]
             radius = radius or _rounded(min(SPHERE_CELLS * cell.value, self._affordable_radius(places)))
             parts = [cut_sphere(part, centre, radius, self.own_ground).scene for part, centre in places]
-        budget = self.max_points or min(_usual_most([len(part) for part in parts]), FULLEST_SPHERE)
+        budget = self.max_points or min(_upper_percentile([len(part) for part in parts]), FULLEST_SPHERE)
         thinned = [rng.permutation(part.xyz)[:budget] for part in parts]
         counts = zip(*(self._neighbor_counts(xyz, cell.value) for xyz in thinned), strict=True)
         values = {
@@ -75,13 +75,13 @@ class Calibration:
             "why": cell.reason,
             "sphere_radius": radius,
             "max_points": budget,
-            "neighbor_limits": [_usual_most(np.concatenate(level)) for level in counts],
+            "neighbor_limits": [_upper_percentile(np.concatenate(level)) for level in counts],
             "height_scale": _rounded(max(np.concatenate(thinned)[:, 2].std(), cell.value)),
         }
         return {key: np.array(value) for key, value in values.items()}
 
     def _cell(self, clouds: Sequence[np.ndarray]) -> Choice:
-        """As fine as the points allow, unless a sphere would then be too small to reach from floor to ceiling."""
+        """Choose the points' spacing as the cell, or a larger one if a sphere would not reach from floor to ceiling."""
         spacing = _kernel_reach(clouds) / RADIUS
         height = _local_height(clouds, SPHERE_CELLS * spacing)
         cell, reason = max(
@@ -92,7 +92,7 @@ class Calibration:
         return Choice(_rounded(cell * self.cell_factor), reason + factor)
 
     def _affordable_radius(self, places: Sequence[tuple[Scene, np.ndarray]]) -> float:
-        """The largest at which few of the spheres in these places exceed a stated `max_points`."""
+        """Return the largest radius at which few of the spheres in these places exceed a stated `max_points`."""
         most = self.max_points or FULLEST_SPHERE
         distances = (np.linalg.norm(part.xyz - centre, axis=1) for part, centre in places)
         radii = [np.partition(gaps, most)[most] if len(gaps) > most else math.inf for gaps in distances]
@@ -106,7 +106,7 @@ class Calibration:
 
 
 def _kernel_reach(clouds: Sequence[np.ndarray]) -> float:
-    """How far a typical point must look for POINTS_IN_KERNEL others. Heaps of identical points do not count."""
+    """Return the median distance to a point's POINTS_IN_KERNEL-th neighbour, leaving out duplicate points."""
     reaches = []
     for xyz in clouds:
         centres = xyz[:: ceil_div(len(xyz), QUERIES)]
@@ -117,7 +117,7 @@ def _kernel_reach(clouds: Sequence[np.ndarray]) -> float:
 
 
 def _local_height(clouds: Sequence[np.ndarray], radius: float) -> float:
-    """How tall the clouds are within `radius` of a typical point. A hillside's whole rise would say nothing."""
+    """Return the median height of the clouds within `radius` of a point, so that a hillside does not count as tall."""
     heights = []
     for xyz in clouds:
         for x, y, _ in xyz[:: ceil_div(len(xyz) * len(clouds), SPHERES)]:
@@ -126,7 +126,7 @@ def _local_height(clouds: Sequence[np.ndarray], radius: float) -> float:
     return float(np.median(heights))
 
 
-def _usual_most(counts: Sequence[int] | np.ndarray) -> int:
+def _upper_percentile(counts: Sequence[int] | np.ndarray) -> int:
     return math.ceil(np.percentile(counts, PERCENTILE))
 
 

@@ -19,6 +19,16 @@ TILES_PER_BATCH = 2
 
 
 class Detector(Model):
+    """The base of every model that finds boxes. A subclass defines `input_spec`, `losses` and `detect`.
+
+    Args:
+        data: Classes, range and point features, from `DetectionDataModule.spec`.
+
+    Attributes:
+        score_threshold: The lowest score that `predict` keeps by default, from 0 to 1.
+        tile: Whether `predict` covers all of a scene by default. It is true after training on chips.
+    """
+
     task = "detection"
     score_threshold: float = 0.1
 
@@ -27,12 +37,19 @@ class Detector(Model):
         self.tile = data.chip_range is not None
 
     @abstractmethod
-    def detect(self, batch: Batch, score_threshold: float) -> list[Decoded]: ...
+    def detect(self, batch: Batch, score_threshold: float) -> list[Decoded]:
+        """Return each cloud's boxes that score at least `score_threshold`, after suppression, in the model's frame."""
 
     def predict(self, points: Points, score_threshold: float | None = None, tile: bool | None = None) -> Detections:
-        """The objects in a file, or in `[N, C]` values: xyz, then the features, unscaled.
+        """Find the objects in one cloud.
 
-        With `tile`, all of the input is covered, and not only the range. It is the default after training on chips.
+        Args:
+            points: A point file, a `Scene`, or `[N, 3 + F]` values: xyz, then `data.features`, unscaled.
+            score_threshold: The lowest score to keep, from 0 to 1. None is the model's own.
+            tile: Cover all of the cloud in tiles, and not only the model's range. None is the model's own.
+
+        Returns:
+            The boxes in the input's coordinates and units, best first.
         """
         tile = self.tile if tile is None else tile
         with self.inferring():
@@ -47,13 +64,13 @@ class Detector(Model):
         return [self._predict_in_tiles(scene, score_threshold) for scene in bare]
 
     def predict_views(self, scenes: Sequence[Scene], score_threshold: float | None = None) -> list[Detections]:
-        """The objects in the model's view of scenes that are recentred already."""
-        data, wanted = self.data, self.input_spec
+        """Return the objects within `data.view` of each scene. The scenes must be recentred already."""
+        data, input_spec = self.data, self.input_spec
         cropped = [crop(replace(scene, boxes=None), data.view) for scene in scenes]
         batch = pack(
-            [to_model_input(scene, data, wanted, np.random.default_rng(EVALUATION_SEED)) for scene in cropped],
+            [to_model_input(scene, data, input_spec, np.random.default_rng(EVALUATION_SEED)) for scene in cropped],
             data,
-            wanted,
+            input_spec,
         )
         threshold = self.score_threshold if score_threshold is None else score_threshold
         decoded = self.detect(batch.to(self.device), threshold)

@@ -32,7 +32,7 @@ class KPFCNN(Segmenter):
 
     Args:
         data: Classes and point features, from `SegmentationDataModule.spec`.
-        stages: One for each level of the encoder. Each level's cells are twice as wide as the last's.
+        stages: One for each level of the encoder. Each level's cells are twice as wide as those of the one before.
         cell_size: The first level's cell. A cloud is thinned to one point in each.
         sphere_radius: Of the spheres that the network sees at once.
         max_points: The most cells in a training sphere. A fuller one is thinned at random.
@@ -71,6 +71,7 @@ class KPFCNN(Segmenter):
         return self._input_spec
 
     def forward(self, batch: Batch) -> tuple[Tensor, Encoded]:
+        """Return the logits `[N, classes]`, and the encoder's output, which the deformable kernels' loss needs."""
         encoded = self.encoder(batch)
         return self.head(self.decoder(encoded)), encoded
 
@@ -93,7 +94,7 @@ class KPConvDetector(Detector):
 
     Args:
         data: Classes, range and point features, from `DetectionDataModule.spec`.
-        stages: One for each level of the encoder. Each level's cells are twice as wide as the last's.
+        stages: One for each level of the encoder. Each level's cells are twice as wide as those of the one before.
         cell_size: The first level's cell. A cloud is thinned to one point in each.
         max_points: The most cells in a cloud. A fuller one is thinned at random.
         neighbor_limits: The most neighbours of a point, for each level.
@@ -162,6 +163,7 @@ class KPConvDetector(Detector):
         return self._input_spec
 
     def forward(self, batch: Batch) -> tuple[Any, Encoded]:
+        """Return the head's raw output, and the encoder's, which the deformable kernels' loss needs."""
         encoded = self.encoder(batch)
         seeds = self.sampler(encoded.levels[self.seed_level], self.decoder(encoded), batch.extent)
         return self.head(self.candidates(seeds)), encoded

@@ -54,7 +54,7 @@ class Optimization:
         return kind(groups, self.lr, (self.momentum, self.beta2), weight_decay=self.weight_decay, foreach=True)
 
     def apply(self, optimizer: torch.optim.Optimizer, progress: float) -> float:
-        """Set the rate and the momentum for this point of the run, from 0 to 1. Returns the rate."""
+        """Set the rate and the momentum for this point of the run, from 0 to 1, and return the rate."""
         factor, momentum = self._at(progress)
         for group in optimizer.param_groups:
             group["lr"] = group.get("own_lr", self.lr) * factor * group.get("lr_factor", 1.0)
@@ -63,6 +63,7 @@ class Optimization:
         return self.lr * factor
 
     def _at(self, progress: float) -> tuple[float, float]:
+        """Return the share of the peak rate, and the momentum."""
         if self.schedule == "steps":
             return 0.1 ** sum(progress >= milestone for milestone in self.milestones), self.momentum
         if self.schedule == "exponential":

@@ -21,16 +21,29 @@ BATCH_SPHERES = 4  # a batch ends once it holds as many points as this many full
 
 
 class Segmenter(Model):
-    """It learns on spheres, so its `input_spec` states `cell_size`, `sphere_radius` and `max_points`."""
+    """The base of every model that gives each point a class. A subclass defines `input_spec`, `losses` and `segment`.
+
+    It trains and predicts on spheres, so its `input_spec` must state `cell_size`, `sphere_radius` and `max_points`.
+
+    Args:
+        data: Classes and point features, from `SegmentationDataModule.spec`.
+    """
 
     task = "segmentation"
 
     @abstractmethod
     def segment(self, batch: Batch) -> Tensor:
-        """[N, classes] logits."""
+        """Return the logits `[N, classes]` of the batch's points."""
 
     def predict(self, points: Points) -> Segmentation:
-        """A class for every point of a file, or of `[N, C]` values: xyz, then the features, unscaled."""
+        """Label every point of one cloud.
+
+        Args:
+            points: A point file, a `Scene`, or `[N, 3 + F]` values: xyz, then `data.features`, unscaled.
+
+        Returns:
+            The class of each of the N points, in their order.
+        """
         with self.inferring():
             return self.predict_scenes([self.scene_of(points)])[0]
 
@@ -64,9 +77,9 @@ class Segmenter(Model):
         return every
 
     def _probabilities(self, spheres: Sequence[Sphere]) -> list[np.ndarray]:
-        rng, as_it_is = np.random.default_rng(EVALUATION_SEED), InputSpec()
+        rng, unchanged = np.random.default_rng(EVALUATION_SEED), InputSpec()
         batch = pack(
-            [to_model_input(sphere.scene, self.data, as_it_is, rng) for sphere in spheres], self.data, self.input_spec
+            [to_model_input(sphere.scene, self.data, unchanged, rng) for sphere in spheres], self.data, self.input_spec
         )
         probabilities = self.segment(batch.to(self.device)).float().softmax(dim=1)
         return np.split(probabilities.numpy(force=True), batch.offsets[1:-1].tolist())

@@ -16,7 +16,7 @@ EXPORTING_PACKAGES = ("pcdet_lite.data", "pcdet_lite.metrics", "pcdet_lite.model
 
 
 def public_name(cls: type) -> str:
-    """The import path that a checkpoint records. For our classes it is the exported one, which outlives a move."""
+    """Return the import path that a checkpoint records. For our classes it is the exported one, which never moves."""
     for package in EXPORTING_PACKAGES:
         module = importlib.import_module(package) if f"{cls.__module__}.".startswith(f"{package}.") else None
         if module and cls.__name__ in module.__all__:
@@ -28,7 +28,7 @@ def public_name(cls: type) -> str:
 
 
 def to_builtins(value: Any) -> Any:
-    """Settings as dicts, lists, strings and numbers: all that `torch.load(weights_only=True)` reads back."""
+    """Turn settings into dicts, lists, strings and numbers, which `torch.load(weights_only=True)` can read."""
     if isinstance(value, type):
         value = functools.partial(value)
     if isinstance(value, functools.partial) and isinstance(value.func, type) and not value.args:

@@ -24,7 +24,8 @@ class SSD3D(Detector):
     """3DSSD (Yang et al., 2020): a single-stage detector on points, with no voxels and no anchors.
 
     Its stages are `PointNet2Backbone`, which samples seeds; the candidate layer, which shifts each towards its object's
-    centre; and `VoteHead`, which has the losses. Lengths are in data units divided by `data.length_scale`.
+    centre; and `VoteHead`, whose losses are in nn/heads/vote/loss.py. Lengths are in data units divided by
+    `data.length_scale`.
 
     Args:
         data: Classes, range and point features, from `DetectionDataModule.spec`.

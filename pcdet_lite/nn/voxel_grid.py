@@ -1,4 +1,4 @@
-"""The voxel grid: its size for any data, and its limits."""
+"""The voxel grid, its limits, and the choice of a voxel size for `auto`."""
 
 import logging
 import math
@@ -62,7 +62,7 @@ class VoxelGrid:
 
 
 def choose_voxel_size(data: DataSpec, stats: DataStats, cells: Any) -> Choice:
-    """Round sizes that cut the range into at most `cells[0]` squared columns, and `cells[1]` layers if given."""
+    """Choose round sizes that cut the range into at most `cells[0]`² columns and, if given, `cells[1]` layers."""
     if not (isinstance(cells, list | tuple) and len(cells) in (1, 2) and all(type(n) is int and n > 0 for n in cells)):
         raise UserError(f"model.grid_cells cannot be {cells!r}: give [across], or [across, up], in whole cells.")
     width, length, height = (high - low for low, high in zip(data.extent[:3], data.extent[3:], strict=True))

@@ -63,12 +63,19 @@ class Detections:
 
 @dataclass(frozen=True)
 class Decoded:
-    """One cloud's boxes in the model's frame, on the model's device, in any order."""
+    """One cloud's M boxes as a head decodes them: in the model's frame, on its device, and in any order.
 
-    boxes: Tensor  # [M, 7]
-    scores: Tensor  # [M]
-    labels: Tensor  # [M]
-    velocity: Tensor | None = None  # [M, 2]
+    Args:
+        boxes: `[M, 7]` x y z l w h yaw, with z at the centre and yaw in radians from +x towards +y.
+        scores: `[M]` from 0 to 1.
+        labels: `[M]` int64 indices into `data.classes`.
+        velocity: `[M, 2]` vx and vy per second, from a head that predicts them.
+    """
+
+    boxes: Tensor
+    scores: Tensor
+    labels: Tensor
+    velocity: Tensor | None = None
 
     def __getitem__(self, rows: Tensor) -> Decoded:
         velocity = None if self.velocity is None else self.velocity[rows]

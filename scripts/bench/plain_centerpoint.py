@@ -46,11 +46,11 @@ def channels_first_map(voxels):
 
 def looped_heatmap(batch, centres, channel, channels):
     grid = centres.grid
-    heat = torch.zeros(len(batch), grid.rows, grid.columns, channels)
+    heat = torch.zeros(len(batch), grid.height, grid.width, channels)
     for box in centres.counted.nonzero()[:, 0]:
         radius, (x, y) = int(gaussian_radius(batch.boxes[box, None, 3:5] / grid.cell)), centres.peak[box].tolist()
-        xs = torch.arange(max(x - radius, 0), min(x + radius + 1, grid.columns))
-        ys = torch.arange(max(y - radius, 0), min(y + radius + 1, grid.rows))
+        xs = torch.arange(max(x - radius, 0), min(x + radius + 1, grid.width))
+        ys = torch.arange(max(y - radius, 0), min(y + radius + 1, grid.height))
         window = heat[centres.cloud[box], ys[0] : ys[-1] + 1, xs[0] : xs[-1] + 1, channel[box]]
         window.clamp_(min=torch.exp(-((xs - x) ** 2 + (ys[:, None] - y) ** 2) / (2 * ((2 * radius + 1) / 6) ** 2)))
     return heat.flatten(0, 2), torch.zeros(heat.shape[:3].numel(), dtype=torch.bool)

@@ -16,11 +16,15 @@ from pcdet_lite.structures import UserError
 
 
 class SafeBatchNorm2d(SafeBatchNorm1d):
+    """Batch norm over maps that also takes a single cell."""
+
     def _check_input_dim(self, input: Tensor) -> None:
         nn.BatchNorm2d._check_input_dim(self, input)  # type: ignore[arg-type]
 
 
 class MapConv(nn.Conv2d):
+    """A convolution with no bias that takes the fastest path on a CPU."""
+
     def __init__(self, in_channels: int, out_channels: int, kernel: int, stride: int) -> None:
         super().__init__(in_channels, out_channels, kernel, stride, padding=1 if kernel > stride else 0, bias=False)
 
@@ -34,7 +38,7 @@ def conv_block(in_channels: int, out_channels: int, kernel: int = 3, stride: int
 
 
 def scatter_to_map(features: Tensor, coords: Tensor, clouds: int, grid: Sequence[int]) -> Tensor:
-    """[V, C] at distinct `[V, 4]` cloud, z, y, x -> [B, depth·C, H, W], with zeros between them."""
+    """Scatter `[V, C]` features at distinct `[V, 4]` cloud, z, y, x into a map `[B, D·C, H, W]` of zeros."""
     depth, height, width = grid
     cloud, z, y, x = coords.long().unbind(1)
     cells = features.new_zeros(clouds * height * width * depth, features.shape[1])

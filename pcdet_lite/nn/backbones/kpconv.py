@@ -20,14 +20,19 @@ OFFSET_LR_FACTOR = 0.1
 
 @dataclass(frozen=True)
 class KPStage:
-    """The blocks at one level of the pyramid. A strided block leads on to the next."""
+    """One level of a KPConv encoder: its residual blocks, and the strided block that leads to the next level.
+
+    Args:
+        width: The channels of the blocks' output.
+        blocks: How many blocks there are before the strided one.
+        conv_width: The channels of the convolution inside a block. None is a quarter of `width`.
+        deform_radius: Makes the kernels deformable, and sets how far they look, in cells. A rigid one looks 2.5.
+    """
 
     width: Annotated[int, Field(ge=2)]
     blocks: PositiveInt
-    conv_width: PositiveInt | None = None  # inside a block; a quarter of `width` by default
-    deform_radius: Annotated[float, Field(ge=RADIUS, allow_inf_nan=False)] | None = (
-        None  # in cells; makes the kernels deformable
-    )
+    conv_width: PositiveInt | None = None
+    deform_radius: Annotated[float, Field(ge=RADIUS, allow_inf_nan=False)] | None = None
 
     @property
     def radius(self) -> float:
@@ -43,11 +48,14 @@ KPStages = Annotated[Sequence[KPStage], Field(min_length=1)]
 
 @dataclass(frozen=True)
 class Encoded:
+    """The output of `KPEncoder`."""
+
     levels: list[Level]
     features: list[Tensor]  # [N, width] at each level
     deformations: list[Deformation]
 
     def regulariser(self) -> dict[str, Tensor]:
+        """Return the loss terms of the deformable kernels, if there are any."""
         if not self.deformations:
             return {}
         return {
@@ -57,7 +65,7 @@ class Encoded:
 
 
 class KPEncoder(nn.Module):
-    """Its input is a constant, which shows where points are, their height over `height_scale`, and their features."""
+    """KP-FCNN's encoder. A point enters as a constant 1, its z divided by `height_scale`, and its features."""
 
     def __init__(
         self, features: int, stages: Sequence[KPStage], cell: float, neighbor_limits: Sequence[int], height_scale: float
@@ -100,7 +108,7 @@ class KPEncoder(nn.Module):
 
 
 class KPDecoder(nn.ModuleList):
-    """From the coarsest level back to the one numbered `level`."""
+    """KP-FCNN's decoder. It upsamples from the coarsest level back to `level`, with skip connections."""
 
     def __init__(self, stages: Sequence[KPStage], level: int = 0) -> None:
         self.steps = range(len(stages) - 2, level - 1, -1)
@@ -114,7 +122,7 @@ class KPDecoder(nn.ModuleList):
 
 
 def parameter_groups(model: nn.Module) -> list[dict[str, Any]]:
-    """The layers that move kernel points learn more slowly than the rest."""
+    """Return the optimizer's groups. The layers that move kernel points get a lower learning rate."""
     slow = [parameter for module in model.modules() if isinstance(module, Offsets) for parameter in module.parameters()]
     rest = [parameter for parameter in model.parameters() if not any(parameter is other for other in slow)]
     return [{"params": rest}] + ([{"params": slow, "lr_factor": OFFSET_LR_FACTOR}] if slow else [])

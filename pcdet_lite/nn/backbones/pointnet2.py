@@ -1,4 +1,4 @@
-"""The backbone: set abstraction layers whose centres come from fusion sampling."""
+"""3DSSD's backbone: set abstraction layers whose centres come from fusion sampling."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -23,7 +23,7 @@ class SALayer:
         by_foreground: How many centres a small classifier picks as parts of objects (IA-SSD).
         by_features: How many come from farthest point sampling on xyz and features (F-FPS).
         by_distance: How many come from farthest point sampling on xyz (D-FPS).
-        separate: D-FPS picks among the last layer's D-FPS points only, and the other two among its seeds.
+        separate: D-FPS picks among the previous layer's D-FPS points only, and the other two among its seeds.
     """
 
     scales: tuple[SAScale, ...]
@@ -39,7 +39,7 @@ class SALayer:
 
 
 class FusionSampler(nn.Module):
-    """Distance spreads the centres over the scene. Features or foreground scores keep them on the objects."""
+    """Picks a layer's centres: by distance to cover the scene, and by features or foreground score for the objects."""
 
     def __init__(self, layer: SALayer, in_channels: int, earlier_seeds: int) -> None:
         super().__init__()
@@ -51,7 +51,7 @@ class FusionSampler(nn.Module):
         )
 
     def forward(self, points: PointSet) -> tuple[Tensor, Foreground | None]:
-        """The centres [B, M, 3], and the foreground scores if any were used."""
+        """Return the centres `[B, M, 3]`, and the foreground scores if any were used."""
         pool, centres, foreground = points[self.for_seeds], [], None
         if self.classifier is not None:
             foreground = Foreground(
@@ -90,6 +90,7 @@ class PointNet2Backbone(nn.Module):
         self.seed_count = seeds or num_points
 
     def forward(self, points: PointSet) -> Seeds:
+        """Return the last layer's seeds, and the points of `candidate_layer`."""
         levels, scored = [], []
         for sample, abstract in zip(self.samplers, self.abstractions, strict=True):
             centres, foreground = sample(points)

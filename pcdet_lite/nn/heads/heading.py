@@ -1,4 +1,4 @@
-"""Ways for a network to state a yaw."""
+"""Encodings of a box's yaw, each with its decoding and its losses."""
 
 import math
 from typing import Protocol
@@ -9,19 +9,21 @@ from torch.nn import functional as F
 
 
 class Heading(Protocol):
+    """An encoding of the yaw in `channels` numbers."""
+
     channels: int
 
     def decode(self, codes: Tensor, guide: Tensor | None = None) -> Tensor:
-        """[P, channels] -> [P] yaw. With the true yaw as `guide`, it takes the discrete choice from that."""
+        """Turn `[P, channels]` into `[P]` yaws. `guide` is the true yaw, which then decides the bin or the front."""
         ...
 
     def losses(self, codes: Tensor, yaw: Tensor, beta: float) -> tuple[Tensor, Tensor]:
-        """[P] the loss of the discrete choice, and [P] the smooth L1 loss of the angle."""
+        """Return the `[P]` classification loss of the bin or the front, and the `[P]` smooth L1 loss of the angle."""
         ...
 
 
 class BinnedHeading:
-    """3DSSD's: which of 12 bins, and the residual within each."""
+    """3DSSD's encoding: a logit for each of 12 bins, and a residual within each."""
 
     BINS = 12
     WIDTH = 2 * math.pi / BINS
@@ -48,7 +50,7 @@ class BinnedHeading:
 
 
 class VectorHeading:
-    """CenterPoint's: the cosine and sine of the yaw. It makes no discrete choice."""
+    """CenterPoint's encoding: the cosine and sine of the yaw. Its classification loss is zero."""
 
     channels = 2
 
@@ -62,7 +64,7 @@ class VectorHeading:
 class AxisHeading:
     """The long axis as the cosine and sine of twice the yaw, and a vector that only tells front from back.
 
-    A car looks much the same from both ends. Here that doubt cannot blur the axis, which alone decides the IoU.
+    A car looks much the same from both ends. Mistaking them does not move the axis, which alone decides the IoU.
     """
 
     channels = 4

@@ -14,10 +14,15 @@ from pcdet_lite.ops.backend.arguments import running_count
 
 @dataclass(frozen=True)
 class PointSet:
-    """B clouds of N points each."""
+    """B clouds of N points each. Slicing it takes the same points of every cloud.
 
-    xyz: Tensor  # [B, N, 3] float32
-    features: Tensor  # [B, N, C]
+    Args:
+        xyz: `[B, N, 3]` float32, in the model's frame.
+        features: `[B, N, C]`.
+    """
+
+    xyz: Tensor
+    features: Tensor
 
     def __getitem__(self, points: slice) -> "PointSet":
         return PointSet(self.xyz[:, points], self.features[:, points])
@@ -25,13 +30,21 @@ class PointSet:
 
 @dataclass(frozen=True)
 class SAScale:
+    """One scale of a set abstraction layer: a ball around each centre, and the MLP that describes the points in it.
+
+    Args:
+        radius: Of the ball, in the model's frame.
+        neighbors: The most points that it takes.
+        widths: Of the MLP's layers. The maximum over the ball is taken after the last.
+    """
+
     radius: float
-    neighbors: int  # the most that a group takes
+    neighbors: int
     widths: tuple[int, ...]
 
 
 def even_offsets(xyz: Tensor) -> Tensor:
-    """The offsets of `[B, N, 3]` once it is packed."""
+    """Return the offsets `[B + 1]` of `[B, N, 3]` points once they are packed."""
     return torch.arange(len(xyz) + 1, device=xyz.device) * xyz.shape[1]
 
 
@@ -76,7 +89,7 @@ class GroupPool(nn.Module):
 
 
 class SetAbstraction(nn.Module):
-    """Describe each centre's neighbourhood at several scales. With `shells`, a scale starts where the last ended."""
+    """Describes each centre's neighbourhood at several scales. With `shells`, each starts at the radius before it."""
 
     def __init__(
         self, in_channels: int, scales: Sequence[SAScale], shells: bool, fused_width: int | None = None

@@ -1,4 +1,4 @@
-"""Classes of like size share their box outputs, and suppress each other."""
+"""The class groups of `CenterHead`. A group shares its box outputs, and its boxes suppress each other."""
 
 from collections.abc import Mapping, Sequence
 
@@ -16,7 +16,7 @@ SIZE_RATIO = 2.5  # holds a cyclist and a pedestrian, but not a car too
 
 
 def choose_groups(sizes: Mapping[str, Sequence[float]]) -> Choice:
-    """`sizes` gives each class's usual l, w, h."""
+    """Group the classes by their usual l, w and h in `sizes`."""
     if set(sizes) == {name for group in NUSCENES_GROUPS for name in group}:
         return Choice([list(group) for group in NUSCENES_GROUPS], "CenterPoint's groups for nuScenes")
     lengths = {name: max(size[:2]) for name, size in sizes.items()}

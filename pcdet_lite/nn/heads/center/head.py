@@ -20,7 +20,7 @@ from pcdet_lite.structures import Batch, Choice, DataSpec, DataStats, Decoded, U
 Term = Literal["heatmap", "offset", "height", "size", "angle", "direction", "velocity"]
 
 HEATMAP_BIAS = -2.19  # a first guess of 0.1
-SURE_BACKGROUND = -9.21  # the logit of 1e-4. Below it the loss lets go, before gradients become slow subnormals.
+MIN_LOGIT = -9.21  # of 1e-4. Background below it has no gradient, which would be a slow subnormal number.
 LOG_SIZE_LIMIT = 7.0
 CANDIDATES_PER_BOX = 6
 STRAY_DISTANCE = 10.0  # a centre this far outside the extent is no object
@@ -109,6 +109,7 @@ class CenterHead(nn.Module):
         }
 
     def forward(self, bev: Tensor) -> CenterMaps:
+        """Return the heatmap and the box codes of a map `[B, C, H, W]`."""
         shared = self.shared(bev)
         return CenterMaps(self.heat(shared).float(), self.codes(shared).unflatten(-1, (self.groups, -1)))
 
@@ -152,7 +153,7 @@ class CenterHead(nn.Module):
         return detections
 
     def _box_errors(self, codes: Tensor, offsets: Tensor, boxes: Tensor, velocities: Tensor) -> dict[Term, Tensor]:
-        """[P] for each term."""
+        """Return each term's `[P]` errors of P box codes."""
         offset, z, size, heading, velocity = codes.split(self.code_sizes, dim=1)
         direction, angle = self.heading.losses(heading, boxes[:, 6], beta=0.0)
         errors: dict[Term, Tensor] = {
@@ -187,8 +188,8 @@ class Branches(nn.ModuleList):
 
 
 def focal_loss(logits: Tensor, heat: Tensor, ignored: Tensor) -> Tensor:
-    """[cells, channels] logits and targets, [cells] bool -> [channels] sums. Peaks count even on ignored cells."""
+    """Return each channel's summed focal loss for `[cells, channels]` logits. Peaks count even on `ignored` cells."""
     misses = (-logits).sigmoid().square() * F.softplus(-logits)
-    floored = logits.clamp(min=SURE_BACKGROUND)
+    floored = logits.clamp(min=MIN_LOGIT)
     alarms = floored.sigmoid().square() * F.softplus(floored) * ((1 - heat) ** 4 * ~ignored[:, None])
     return torch.where(heat == 1, misses, alarms).sum(dim=0)

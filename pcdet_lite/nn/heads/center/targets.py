@@ -1,4 +1,4 @@
-"""What the centre head should give for a batch's boxes."""
+"""The training targets of `CenterHead`: the heatmap, and the cells that learn each box."""
 
 from dataclasses import dataclass
 
@@ -20,19 +20,19 @@ class Grid:
     low: Tensor  # [2]
     cell: Tensor  # [2]
     last: Tensor  # [2] int64: the last column and row
-    rows: int
-    columns: int
+    height: int
+    width: int
 
     @classmethod
-    def over(cls, batch: Batch, rows: int, columns: int) -> "Grid":
+    def over(cls, batch: Batch, height: int, width: int) -> "Grid":
         x_min, y_min, _, x_max, y_max, _ = batch.extent
-        pairs = [x_min, y_min], [(x_max - x_min) / columns, (y_max - y_min) / rows], [columns - 1, rows - 1]
+        pairs = [x_min, y_min], [(x_max - x_min) / width, (y_max - y_min) / height], [width - 1, height - 1]
         low, cell, last = constant(pairs, batch.boxes)
-        return cls(low, cell, last.long(), rows, columns)
+        return cls(low, cell, last.long(), height, width)
 
     def index(self, cloud: Tensor, cells: Tensor) -> Tensor:
-        """Where `[..., 2]` cells lie among the batch's B·rows·columns."""
-        return (cloud * self.rows + cells[..., 1]) * self.columns + cells[..., 0]
+        """Return the flat indices of `[..., 2]` cells among the batch's B·H·W."""
+        return (cloud * self.height + cells[..., 1]) * self.width + cells[..., 0]
 
     def holds(self, cells: Tensor) -> Tensor:
         return ((cells >= 0) & (cells <= self.last)).all(dim=-1)
@@ -56,7 +56,7 @@ class Centres:
 
 
 def gaussian_radius(sizes: Tensor) -> Tensor:
-    """[M, 2] sides in cells -> [M] int64. This is CenterPoint's formula, which is not its quadratic's true root."""
+    """Return `[M]` int64 radii for `[M, 2]` sides in cells, by CenterPoint's formula, which is not the exact root."""
     sides, area, overlap = sizes.sum(dim=1), sizes.prod(dim=1), MIN_OVERLAP
     # Of its three radii, the other two are never below half the sum of the sides, and this one never above.
     radius = (overlap**2 * sides**2 + 4 * overlap * (1 - overlap) * area).sqrt() - overlap * sides
@@ -64,9 +64,9 @@ def gaussian_radius(sizes: Tensor) -> Tensor:
 
 
 def draw_heatmap(batch: Batch, centres: Centres, channel: Tensor, channels: int) -> tuple[Tensor, Tensor]:
-    """[B·rows·columns, channels] a Gaussian for each box in its `channel` [M], and [B·rows·columns] the ignored cells.
+    """Return the heatmap `[B·H·W, channels]`, with a Gaussian in each box's `channel`, and the ignored cells `[B·H·W]`.
 
-    A box that does not count covers its outline and its Gaussian's window with ignored cells.
+    The cells under an ignored box, or under its Gaussian's window, are ignored.
     """
     grid, counted = centres.grid, centres.counted
     radius = gaussian_radius(batch.boxes[:, 3:5] / grid.cell)[:, None]
@@ -76,17 +76,18 @@ def draw_heatmap(batch: Batch, centres: Centres, channel: Tensor, channels: int)
 
     sigma = (2 * radius[box] + 1) / 6
     values = torch.exp(-((cells - centres.peak[box]) / sigma).square().sum(dim=1) / 2) * counted[box]
-    index, size = grid.index(centres.cloud[box], cells), len(batch) * grid.rows * grid.columns
+    index, size = grid.index(centres.cloud[box], cells), len(batch) * grid.height * grid.width
     heat = values.new_zeros(size * channels).scatter_reduce_(0, index * channels + channel[box], values, "amax")
     ignored = values.new_zeros(size).index_add_(0, index, (~counted[box]).float()) > 0
     return heat.view(size, channels), ignored
 
 
 def regressing_cells(centres: Centres, group: Tensor, groups: int, reach: int, clouds: int) -> tuple[Tensor, ...]:
-    """The K cells within `reach` of each peak: [M, K] rows of the B·rows·columns·groups box codes, [M, K, 2] the
-    centre as seen from each cell's corner, and [M, K] each cell's share of its box's loss.
+    """Find the K cells within `reach` of each of M peaks. Only a peak's own cell may serve two boxes of one `group`.
 
-    Beside the peaks, a cell serves only the nearest box of a `group` [M].
+    Returns:
+        `[M, K]` their rows among the B·H·W·groups box codes, `[M, K, 2]` the centre's offset from each cell's low
+        corner, and `[M, K]` each cell's share of its box's loss.
     """
     grid, steps = centres.grid, torch.arange(-reach, reach + 1, device=group.device)
     steps = torch.cartesian_prod(steps, steps)
@@ -96,7 +97,7 @@ def regressing_cells(centres: Centres, group: Tensor, groups: int, reach: int, c
     offsets = centres.position[:, None] - cells
 
     distance = (offsets - 0.5).square().sum(dim=-1).where(usable, torch.inf)
-    nearest = distance.new_empty(clouds * grid.rows * grid.columns * groups)
+    nearest = distance.new_empty(clouds * grid.height * grid.width * groups)
     nearest.scatter_reduce_(0, rows.flatten(), distance.flatten(), "amin", include_self=False)
     serves = (distance == nearest[rows]) | (steps == 0).all(dim=1)
     weights = (usable & serves) / (1 + distance)
@@ -104,7 +105,7 @@ def regressing_cells(centres: Centres, group: Tensor, groups: int, reach: int, c
 
 
 def _windows(first: Tensor, last: Tensor) -> tuple[Tensor, Tensor]:
-    """Every cell from `first` to `last`, both [M, 2]: [E] its window and [E, 2] the cell."""
+    """List the E cells of M windows from `first` to `last`: `[E]` each one's window, and `[E, 2]` its x and y."""
     sides = (last - first + 1).clamp(min=0)
     areas = sides.prod(dim=1)
     window = torch.repeat_interleave(areas)

@@ -73,7 +73,7 @@ class VoteOutput:
 
 
 class CandidateLayer(nn.Module):
-    """Shift each seed towards its object's centre, and pool the points around it there."""
+    """Shifts each seed towards its object's centre, and pools the points around it there."""
 
     max_shift: Tensor
 

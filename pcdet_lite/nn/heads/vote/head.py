@@ -48,6 +48,7 @@ class VoteHead(nn.Module):
         self.boxes = nn.Sequential(*mlp([width, width], eps=1e-3), nn.Linear(width, 6 + self.heading.channels))
 
     def forward(self, candidates: Candidates) -> VoteOutput:
+        """Return the class logits and the box codes of each candidate."""
         shared, shape = self.shared(candidates.features.flatten(0, 1)), candidates.features.shape[:2]
         logits, codes = (branch(shared).float().unflatten(0, shape) for branch in (self.classes, self.boxes))
         return VoteOutput(candidates, logits, codes)

@@ -26,7 +26,7 @@ MIN_SIZE = 0.1
 
 @dataclass(frozen=True)
 class Assignment:
-    """The box of each of P packed points. Masks stand in for lists, whose lengths a GPU would have to report."""
+    """The box of each of P packed points. It uses masks, since index lists would make the host wait for a GPU."""
 
     inside: Tensor  # [P] bool: in a box that counts
     background: Tensor  # [P] bool: in no box, not even an ignored one
@@ -45,7 +45,7 @@ class VoteLoss:
 
     def __call__(self, output: VoteOutput, batch: Batch) -> dict[str, Tensor]:
         positives = assign(output.candidates.xyz, batch, batch.boxes, POSITIVE_DISTANCE)
-        candidates, codes = (_only(positives, values) for values in (output.candidates.xyz, output.box_codes))
+        candidates, codes = (_inside_only(positives, values) for values in (output.candidates.xyz, output.box_codes))
         boxes = decode_boxes(candidates, codes, self.heading, guide=positives.boxes[:, 6])
 
         terms: dict[Term, Tensor] = {
@@ -85,22 +85,22 @@ class VoteLoss:
     def _shift(self, candidates: Candidates, batch: Batch) -> Tensor:
         voters = assign(candidates.seeds, batch, _with_margin(batch.boxes))
         centres = voters.boxes[:, :3] + constant([0, 0, SEED_MARGIN], voters.boxes)
-        errors = self._distance(_only(voters, candidates.shifts), centres - candidates.seeds.flatten(0, 1))
+        errors = self._distance(_inside_only(voters, candidates.shifts), centres - candidates.seeds.flatten(0, 1))
         return _mean(errors, voters.inside)
 
     def _distance(self, values: Tensor, targets: Tensor) -> Tensor:
-        """[P, ...] -> [P]."""
+        """Return the smooth L1 loss of each of `[P, ...]` rows, summed over its values."""
         return F.smooth_l1_loss(values, targets, reduction="none", beta=self.beta).flatten(1).sum(dim=1)
 
 
 def decode_boxes(candidates: Tensor, codes: Tensor, heading: Heading, guide: Tensor | None = None) -> Tensor:
-    """[P, 3] and [P, 6 + heading] -> [P, 7]."""
+    """Turn `[P, 3]` candidates and their `[P, 6 + heading]` codes into `[P, 7]` boxes."""
     centres, sizes = candidates.detach() + codes[:, :3], (2 * codes[:, 3:6]).clamp(min=MIN_SIZE)
     return torch.cat([centres, sizes, heading.decode(codes[:, 6:], guide)[:, None]], dim=1)
 
 
 def assign(xyz: Tensor, batch: Batch, boxes: Tensor, max_distance: float | None = None) -> Assignment:
-    """Give each of `[B, N, 3]` points the first of the batch's boxes, as `boxes` sizes them, that holds it."""
+    """Assign each of `[B, N, 3]` points to the first box that holds it. `boxes` are the batch's, perhaps enlarged."""
     packed = xyz.detach().flatten(0, 1)
     owner = ops.points_in_boxes(packed, boxes, offsets=even_offsets(xyz), box_offsets=batch.box_offsets)
     # An owner of -1 picks the appended row.
@@ -111,25 +111,25 @@ def assign(xyz: Tensor, batch: Batch, boxes: Tensor, max_distance: float | None 
 
 
 def centerness(xyz: Tensor, boxes: Tensor) -> Tensor:
-    """[P] 1 at a box's centre and 0 on its faces: the geometric mean, over the axes, of near face ÷ far face."""
+    """Return `[P]`, from 1 at a box's centre to 0 on its faces: the geometric mean of near ÷ far face distances."""
     offset, half = _rotate(xyz - boxes[:, :3], -boxes[:, 6]).abs(), boxes[:, 3:6] / 2
     return ((half - offset).clamp(min=0) / (half + offset)).prod(dim=1) ** (1 / 3)
 
 
 def corners(boxes: Tensor) -> Tensor:
-    """[P, 7] -> [P, 8, 3]."""
+    """Return the corners `[P, 8, 3]` of `[P, 7]` boxes."""
     local = constant(CORNER_SIGNS, boxes) * boxes[:, None, 3:6] / 2
     return _rotate(local, boxes[:, None, 6]) + boxes[:, None, :3]
 
 
 def _foreground(scored: Foreground, batch: Batch) -> Tensor:
     points, logits = assign(scored.xyz, batch, _with_margin(batch.boxes)), scored.logits.flatten()
-    # Each side counts alike, however few points lie on objects: a missed object cannot be won back later.
+    # Foreground and background weigh the same: later layers cannot find an object whose points were dropped.
     return _mean(F.softplus(-logits), points.inside) + _mean(F.softplus(logits), points.background)
 
 
-def _only(points: Assignment, values: Tensor) -> Tensor:
-    """[B, N, C] -> [P, C], zero outside the boxes. Masked any later, an overflow there would spoil the gradients."""
+def _inside_only(points: Assignment, values: Tensor) -> Tensor:
+    """Pack `[B, N, C]` into `[P, C]`, with zeros outside the boxes so that an overflow there gives no NaN gradient."""
     return values.flatten(0, 1).where(points.inside[:, None], 0)
 
 
@@ -138,7 +138,7 @@ def _mean(values: Tensor, counted: Tensor) -> Tensor:
 
 
 def _with_margin(boxes: Tensor) -> Tensor:
-    """Grown on every side, then lowered by as much: points lie on an object's surface, and so on its box's faces."""
+    """Enlarge boxes by SEED_MARGIN and lower them by as much, since an object's points lie on its box's faces."""
     return boxes + SEED_MARGIN * constant([0, 0, -1, 2, 2, 2, 0], boxes)
 
 
