@@ -19,6 +19,7 @@ resume: null  # a checkpoint to continue, or `auto` for the one in run_dir
 init_from: null  # a checkpoint whose weights start a new run, which may have other classes or features
 checkpoint_every: null  # steps; last.ckpt is also saved after every epoch
 monitor: val/mAP  # picks best.ckpt, and ranks a sweep
+monitor_frames: null  # validate on only this many frames while training; the final scores cover all
 patience: null  # stop after this many validations in which `monitor` has not improved
 overfit_frames: null  # train on this many frames, and validate on the same
 total_batch_size: null  # over all devices, reached by accumulating gradients

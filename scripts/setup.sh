@@ -36,8 +36,8 @@ stamp=.venv/.installed
 
 echo "Installing pcdet-lite into .venv" >&2
 if [[ ! -x .venv/bin/pip ]]; then
-    if ! "${PYTHON:-python3}" -c "import sys; sys.exit(sys.version_info < (3, 11))"; then
-        echo "pcdet-lite needs Python 3.11 or newer. Name one, as in: PYTHON=python3.11 $0" >&2
+    if ! "${PYTHON:-python3}" -c "import sys; sys.exit(not (3, 11) <= sys.version_info < (3, 14))"; then
+        echo "pcdet-lite needs Python 3.11, 3.12 or 3.13. Name one, as in: PYTHON=python3.11 $0" >&2
         exit 2
     fi
     "${PYTHON:-python3}" -m venv .venv

@@ -74,6 +74,10 @@ class Hazard(Callback):
     def terminate_group(self, trainer):
         os.killpg(0, signal.SIGTERM)
 
+    def interrupt_group(self, trainer):
+        os.killpg(0, signal.SIGINT)
+        time.sleep(0.1)
+
     def kill_worker(self, trainer):
         multiprocessing.active_children()[0].kill()
         self.hang(trainer)

@@ -126,6 +126,7 @@ def _lives_in(process, group):
 def _become(command, arguments, environment, cwd, log):
     gc.freeze()  # or each collection would copy the server's pages
     os.setsid()
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # the tests may run as a background job, which ignores it
     os.chdir(cwd)
     os.environ.clear()
     os.environ.update(environment)

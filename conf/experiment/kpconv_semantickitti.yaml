@@ -6,6 +6,7 @@ defaults:
 
 total_batch_size: 8
 monitor: semantickitti/mIoU
+monitor_frames: 200  # all 4,071 take as long as the 50 epochs between two validations
 
 model:
   cell_size: 0.06

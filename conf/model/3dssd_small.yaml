@@ -36,9 +36,11 @@ optimizer:
   weight_decay: 0.05
   warmup: 0.15
 
+monitor_frames: 40  # whatever the dataset's size, the validations on the way take the same time
+
 trainer:
   max_epochs: 10
-  check_val_every_n_epoch: 5
+  check_val_every_n_epoch: 1
   gradient_clip_val: 10.0
 
 data:

@@ -24,9 +24,11 @@ optimizer:
   weight_decay: 0.05
   warmup: 0.15
 
+monitor_frames: 10  # whatever the dataset's size, the validations on the way take the same time
+
 trainer:
   max_epochs: 16
-  check_val_every_n_epoch: 8
+  check_val_every_n_epoch: 2
   gradient_clip_val: 10.0
 
 data:

@@ -16,6 +16,7 @@ from pcdet_lite.engine.distributed import launch_ranks, shared_folder
 from pcdet_lite.engine.resume import FIXED_DATA_KEYS, refuse_changes
 from pcdet_lite.engine.run_dir import RunFolder
 from pcdet_lite.engine.trainer import make_trainer
+from pcdet_lite.lightning_compat import keyboard_interrupts
 from pcdet_lite.metrics.report import Report
 from pcdet_lite.structures import UserError
 
@@ -70,7 +71,8 @@ def _score_checkpoint(request: Request, folder: RunFolder) -> Report:
     trainer = make_trainer(config["trainer"], folder.path, [scoring])
     if trainer.is_global_zero:
         folder.start(config)
-    trainer.test(model, datamodule, verbose=False)
+    with keyboard_interrupts():
+        trainer.test(model, datamodule, verbose=False)
     return scoring.report
 
 

@@ -1,13 +1,11 @@
 """The table of jobs. Each has a command module, a YAML file in conf/ and a function in `pcdet_lite.api`."""
 
 import importlib
-import logging
-import sys
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from pcdet_lite.api.notices import notices_shown
 from pcdet_lite.config.nested import Request
 from pcdet_lite.engine.signals import INTERRUPTED
 
@@ -41,24 +39,9 @@ def call(name: str, keys: Mapping[str, Any], overrides: Mapping[str, Any] | None
         section = isinstance(value, Mapping) and "." not in key  # as in trainer={"max_epochs": 1}
         settings |= {f"{key}.{inner}": item for inner, item in value.items()} if section else {key: value}
     try:
-        with _notices_shown():
+        with notices_shown():
             return run_request(name, compose_request(name, to_builtins(settings), config_dir))
     except SystemExit as stop:
         if stop.code == INTERRUPTED:
             raise KeyboardInterrupt from None
         raise
-
-
-@contextmanager
-def _notices_shown() -> Iterator[None]:
-    """Print what the command would, unless the program has set up logging itself."""
-    logger, handler = logging.getLogger("pcdet_lite"), logging.StreamHandler(sys.stdout)
-    level = logger.level
-    if not logger.hasHandlers():
-        logger.addHandler(handler)
-        logger.setLevel(level or logging.INFO)
-    try:
-        yield
-    finally:
-        logger.removeHandler(handler)
-        logger.setLevel(level)

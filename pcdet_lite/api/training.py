@@ -8,6 +8,7 @@ from lightning import Trainer
 from pydantic import NonNegativeInt, PositiveInt
 
 from pcdet_lite.api.console import print_report
+from pcdet_lite.api.plan import describe_plan
 from pcdet_lite.api.results import TrainResult
 from pcdet_lite.checkpoints.load import Checkpoint
 from pcdet_lite.checkpoints.plugins import import_plugins
@@ -17,6 +18,7 @@ from pcdet_lite.config.nested import Config, Request
 from pcdet_lite.data.diagnostics import diagnose
 from pcdet_lite.data.modules.base import DataModule
 from pcdet_lite.data.modules.detection import DetectionDataModule
+from pcdet_lite.data.splits import spread
 from pcdet_lite.engine.callbacks.checkpointing import Checkpointing, Monitor
 from pcdet_lite.engine.callbacks.exact_resume import ExactResume
 from pcdet_lite.engine.callbacks.mining import HardNegativeMining
@@ -29,6 +31,7 @@ from pcdet_lite.engine.resume import announce, checkpoint_to_resume, claim_folde
 from pcdet_lite.engine.run_dir import RunFolder
 from pcdet_lite.engine.run_length import check_batch_counts, check_length
 from pcdet_lite.engine.trainer import make_trainer, reach_total_batch
+from pcdet_lite.lightning_compat import keyboard_interrupts, prepend_callback
 from pcdet_lite.models.base import Model
 from pcdet_lite.models.serialization import to_builtins
 from pcdet_lite.structures import UserError
@@ -65,18 +68,24 @@ def _fit(config: Config, folder: RunFolder, resumed: Checkpoint | None, loggers:
     )
     check_length(trainer, resumed)
     datamodule, model = _assemble(config, seed, resumed, trainer)
+    checkpointing.monitor.frames = datamodule.monitor_frames
     check_batch_counts(trainer, datamodule, model.input_spec)
     if isinstance(datamodule, DetectionDataModule) and datamodule.chips is not None:
-        trainer.callbacks.insert(0, HardNegativeMining(datamodule))  # type: ignore[attr-defined]
+        prepend_callback(trainer, HardNegativeMining(datamodule))
+    log.info(describe_plan(trainer, datamodule, model, folder, config["trainer"].get("max_time")))
 
     if trainer.is_global_zero:
         if resumed:
             announce(resumed, config)
         trainer.loggers = loggers.open(config, folder, resumed.step if resumed else 0)
         folder.start(config)
-    trainer.fit(model, datamodule, ckpt_path=resumed.path if resumed else None, weights_only=True)
-    if resumed and checkpointing.scored_step != trainer.global_step:  # it had no step left to take
-        trainer.validate(model, datamodule, verbose=False)
+    with keyboard_interrupts():
+        trainer.fit(model, datamodule, ckpt_path=resumed.path if resumed else None, weights_only=True)
+        if resumed and checkpointing.scored_step != trainer.global_step:  # it had no step left to take
+            trainer.validate(model, datamodule, verbose=False)
+        if datamodule.monitor_frames:
+            datamodule.monitor_frames, checkpointing.monitoring = None, False
+            trainer.validate(model, datamodule, verbose=False)
     if trainer.is_global_zero:
         folder.finish(scoring.report.scores)
         print_report(scoring.report)
@@ -95,9 +104,11 @@ def _monitor(config: Config, scoring: Scoring) -> Monitor:
 def _assemble(config: Config, seed: int, resumed: Checkpoint | None, trainer: Trainer) -> tuple[DataModule, Model]:
     datamodule = make_datamodule(config["data"], model_class(config).task, seed, resumed.spec if resumed else None)
     if count := validate(PositiveInt | None, config["overfit_frames"], "overfit_frames"):
-        frames = datamodule.frames("train")
-        few = frames[:: max(len(frames) // count, 1)][:count]
+        few = spread(datamodule.frames("train"), count)
         datamodule.splits = {"train": few, "val": few}
+    part = validate(PositiveInt | None, config["monitor_frames"], "monitor_frames")
+    if part and part < len(datamodule.splits["val"]):
+        datamodule.monitor_frames = part
     if total := validate(PositiveInt | None, config["total_batch_size"], "total_batch_size"):
         size, trainer.accumulate_grad_batches = reach_total_batch(
             total, datamodule.settings.batch_size, trainer.world_size
@@ -108,9 +119,4 @@ def _assemble(config: Config, seed: int, resumed: Checkpoint | None, trainer: Tr
     torch.manual_seed(seed)
     model = (make_model_from if config.get("init_from") and not resumed else make_model)(config, datamodule)
     config["optimizer"] = to_builtins(model.optimization)
-    log.info(
-        f"Training {type(model).__name__} ({sum(p.numel() for p in model.parameters()):,} parameters) on "
-        f"{datamodule.stats.frames:,} frames, and validating on {len(datamodule.frames('val')):,}. "
-        f"Devices: {trainer.world_size} ({trainer.strategy.root_device.type})."
-    )
     return datamodule, model

@@ -16,6 +16,7 @@ from hydra.types import RunMode
 from omegaconf import DictConfig
 
 from pcdet_lite.api.jobs import run_request
+from pcdet_lite.api.notices import NoticeHandler
 from pcdet_lite.cli.arguments import job_flags, prepare
 from pcdet_lite.cli.jobs import run_job
 from pcdet_lite.config.compose import hydra_errors, request_of
@@ -25,6 +26,7 @@ from pcdet_lite.structures import UserError
 
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3  # from glibc's malloc.h
 LARGEST_KEPT_BLOCK, MOST_KEPT = 256 << 20, (2 << 30) - 1  # bytes
+USUAL_NOTICE = 120  # seconds between a scheduler's signal and its kill, if the launcher does not say
 
 
 class Sweeping(Callback):
@@ -62,7 +64,8 @@ def run_command(name: str) -> None:
         if job.mode == RunMode.MULTIRUN and "run_dir" in composed:
             composed.run_dir = job.runtime.output_dir
         if job.mode == RunMode.MULTIRUN and name == "train":
-            return run_job(request_of(name, composed, ()).config, job.overrides.task, flags)
+            notice = job.launcher.get("signal_delay_s", USUAL_NOTICE)
+            return run_job(request_of(name, composed, ()).config, job.overrides.task, flags, notice)
         with _clean_exit():  # inside Hydra, which would print the rewritten arguments first
             run_request(name, request_of(name, composed, job.overrides.task))
         return None
@@ -87,7 +90,7 @@ def _clean_exit() -> Iterator[None]:
 def _show_notices() -> None:
     logger = logging.getLogger("pcdet_lite")
     logger.setLevel(logging.INFO)
-    logger.handlers = [logging.StreamHandler(sys.stdout)]
+    logger.handlers = [NoticeHandler()]
 
 
 def _refuse(message: str) -> NoReturn:

@@ -16,13 +16,13 @@ from pcdet_lite.api.console import print_report
 from pcdet_lite.cli.jobs import Job
 from pcdet_lite.config.nested import key_of
 from pcdet_lite.engine.run_dir import NOTHING_TO_RESUME, RunFolder
-from pcdet_lite.engine.signals import STOPPED
+from pcdet_lite.engine.signals import INTERRUPTED, STOPPED
 from pcdet_lite.metrics.report import Report, Table, lower_is_better
 from pcdet_lite.structures import UserError
 
 log = logging.getLogger(__name__)
 
-STATES = {None: "unfinished", 0: "finished", STOPPED: "stopped"}
+STATES = {None: "unfinished", 0: "finished", STOPPED: "stopped", INTERRUPTED: "stopped"}
 
 
 @contextmanager

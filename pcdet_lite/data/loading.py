@@ -84,8 +84,16 @@ def parallel_map(work: Callable[[Job], Result], jobs: Sequence[Job], num_workers
 def spare_cores(processes: int) -> int:
     """How many workers each of this machine's training processes can have. Two cores are better spent on the model."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    share = cores // processes
+    # Slurm binds each task to cores of its own, so the machine's pool may be larger than this process sees.
+    share = min(cores, max(cores, _slurm_cores_on_node()) // processes)
     return 0 if share <= 2 else min(share - 1, MAX_AUTO_WORKERS)
+
+
+def _slurm_cores_on_node() -> int:
+    def count(name: str, default: int) -> int:
+        return int(os.environ.get(f"SLURM_{name}", default))
+
+    return count("CPUS_ON_NODE", count("CPUS_PER_TASK", 0) * count("NTASKS", 1) // count("NNODES", 1))
 
 
 def _unchanged(result: Any) -> Any:
@@ -93,8 +101,8 @@ def _unchanged(result: Any) -> Any:
 
 
 def _obey_only_the_parent(worker: int) -> None:
-    """A scheduler signals every process of a job, and a dead worker would crash the run before it has saved."""
-    for number in (signal.SIGUSR1, signal.SIGUSR2):
+    """Ctrl-C and schedulers signal every process, and a dead worker would crash the run before it has saved."""
+    for number in (signal.SIGINT, signal.SIGUSR1, signal.SIGUSR2):
         signal.signal(number, signal.SIG_IGN)
     if hasattr(signal, "sigtimedwait"):  # not on macOS
         signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])

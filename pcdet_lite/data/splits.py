@@ -39,6 +39,20 @@ def resolve_splits(dataset: Dataset, wanted: Splits) -> dict[str, list[str]]:
     return {"train": train, "val": val, "test": test}
 
 
+def origin_of_val(dataset: Dataset, wanted: Splits, val: Sequence[str]) -> str:
+    """Say where the validation frames came from, as the end of a sentence about them."""
+    if wanted.val:
+        return "from data.splits.val"
+    own = set(val) <= set(dataset.splits().get("val", ()))
+    return "from the dataset's own validation split" if own else "held out from the end of the training frames"
+
+
+def spread(frames: Sequence[str], at_most: int | None) -> list[str]:
+    """Take frames at even steps over the whole list, or all of them if they are few enough."""
+    count = min(at_most or len(frames), len(frames))
+    return [frames[index * len(frames) // count] for index in range(count)]
+
+
 def _report_overlap(train: Sequence[str], others: Mapping[str, Sequence[str]]) -> None:
     """Among the dataset's own lists, a frame that is also in another split does not train."""
     shared = {name: both for name, frames in others.items() if (both := set(train) & set(frames))}

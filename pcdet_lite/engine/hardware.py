@@ -7,6 +7,7 @@ import torch
 from lightning import Trainer
 from lightning.pytorch.plugins.environments import LightningEnvironment, TorchElasticEnvironment
 
+from pcdet_lite.lightning_compat import cluster_environment
 from pcdet_lite.structures import UserError
 
 HARDWARE_KEYS = ("accelerator", "devices", "num_nodes", "strategy")  # under `trainer`
@@ -41,7 +42,7 @@ def cluster_plugins() -> list[Any]:
 
 
 def check_cluster(trainer: Trainer) -> None:
-    cluster = trainer._accelerator_connector.cluster_environment
+    cluster = cluster_environment(trainer)
     if isinstance(cluster, LightningEnvironment):
         if trainer.num_nodes > 1 and (missing := [name for name in NODE_VARIABLES if name not in os.environ]):
             raise UserError(

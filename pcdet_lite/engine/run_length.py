@@ -29,14 +29,17 @@ def check_batch_counts(trainer: Trainer, datamodule: DataModule, input_spec: Inp
     interval = getattr(trainer, "val_check_interval", None)  # Lightning leaves it unset if it is a time
     within_epoch = isinstance(interval, int) and trainer.check_val_every_n_epoch and trainer.limit_val_batches
     if within_epoch or trainer.limit_train_batches < 1:
-        batches = _limited(
-            "limit_train_batches", trainer.limit_train_batches, len(datamodule.train_dataloader(input_spec))
-        )
+        batches = training_batches(trainer, datamodule, input_spec)
         if within_epoch and isinstance(interval, int) and interval > batches:
             raise UserError(
                 f"trainer.val_check_interval is {interval}, but an epoch has {batches} batch(es).\n"
                 "Lower it, or count across epochs with trainer.check_val_every_n_epoch=null."
             )
+
+
+def training_batches(trainer: Trainer, datamodule: DataModule, input_spec: InputSpec) -> int:
+    """How many batches an epoch has on this rank."""
+    return _limited("limit_train_batches", trainer.limit_train_batches, len(datamodule.train_dataloader(input_spec)))
 
 
 def _limited(key: str, limit: int | float, batches: int) -> int:

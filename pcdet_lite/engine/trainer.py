@@ -4,7 +4,6 @@ import inspect
 import io
 import logging
 import os
-import sys
 import warnings
 from collections.abc import Sequence
 from pathlib import Path
@@ -14,7 +13,7 @@ import torch
 from lightning import Callback, Trainer
 from lightning.fabric.utilities.exceptions import MisconfigurationException
 from lightning.fabric.utilities.warnings import PossibleUserWarning
-from lightning.pytorch.callbacks import Checkpoint, TQDMProgressBar
+from lightning.pytorch.callbacks import Checkpoint, ProgressBar
 from lightning.pytorch.plugins import TorchCheckpointIO
 from lightning.pytorch.profilers import AdvancedProfiler, Profiler, PyTorchProfiler, SimpleProfiler
 from lightning.pytorch.strategies import Strategy
@@ -22,9 +21,11 @@ from lightning.pytorch.strategies import Strategy
 from pcdet_lite.checkpoints.load import read_content
 from pcdet_lite.config.instantiate import instantiate, refuse_unknown, validate, validate_arguments
 from pcdet_lite.config.nested import Config
+from pcdet_lite.engine.callbacks.progress import RunProgress
 from pcdet_lite.engine.hardware import HARDWARE_KEYS, check_cluster, check_devices, cluster_plugins
 from pcdet_lite.engine.sync_batchnorm import SyncBatchNorm
 from pcdet_lite.io.files.atomic import atomic_write
+from pcdet_lite.lightning_compat import disable_signal_handlers
 from pcdet_lite.structures import UserError
 
 log = logging.getLogger(__name__)
@@ -65,8 +66,8 @@ def make_strategy(section: Config) -> Strategy:
 def make_trainer(section: Config, folder: Path, callbacks: Sequence[Callback]) -> Trainer:
     settings = _checked_settings(section)
     callbacks = [*callbacks, *(settings.pop("callbacks", None) or [])]
-    if settings.get("enable_progress_bar", True):
-        callbacks.append(TQDMProgressBar(refresh_rate=1 if sys.stdout.isatty() else 50))
+    if settings.get("enable_progress_bar", True) and not any(isinstance(each, ProgressBar) for each in callbacks):
+        callbacks.append(RunProgress())
     synced = [SyncBatchNorm()] if settings.pop("sync_batchnorm", False) else []
     if isinstance(settings.get("profiler"), str):
         settings["profiler"] = _profiler(settings["profiler"], folder / "profile")
@@ -123,8 +124,7 @@ def _trainer(settings: dict[str, Any], callbacks: list[Callback], plugins: list[
         )
     except (MisconfigurationException, RuntimeError, TypeError, ValueError) as error:
         raise UserError(f"The trainer's settings do not work: {error}") from error
-    # Its handlers exit 0 without saving, start a collective on one rank, and on Slurm save in the middle of a step.
-    trainer._signal_connector.register_signal_handlers = lambda: None  # type: ignore[method-assign]
+    disable_signal_handlers(trainer)
     return trainer
 
 

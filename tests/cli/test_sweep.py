@@ -77,6 +77,14 @@ def test_sigterm_stops_a_sweep_after_its_job_has_saved(tmp_path):
     assert [row["status"] for row in table(tmp_path)] == ["stopped"]
 
 
+def test_ctrl_c_stops_a_sweep_after_its_job_has_saved(tmp_path):
+    outcome = train(tmp_path, "-m", "seed=1,2", HAZARDS="interrupt_group 1")
+    assert outcome.status == 130 and "Traceback" not in outcome.output, outcome.output
+    assert f"add to its command: resume=auto run_dir={tmp_path}" in outcome.output
+    assert saved(tmp_path / "0")["global_step"] == 2
+    assert [row["status"] for row in table(tmp_path)] == ["stopped"]
+
+
 def test_the_slurm_preset_asks_for_a_task_for_each_gpu_and_a_signal_in_time(tmp_path):
     """Against an `sbatch` that keeps the script and refuses it."""
     for name in ("sbatch", "srun"):

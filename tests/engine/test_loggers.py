@@ -71,8 +71,11 @@ def test_a_failed_run_shows_as_failed_and_keeps_its_id_when_resumed(tmp_path):
     train(tmp_path, *WANDB, "checkpoint_every=1", HAZARDS="spoil_loss 2").refused("spoilt")
     # Its name holds the second, which the next run may share.
     next(tmp_path.glob("wandb/offline-run-*")).rename(tmp_path / "wandb" / "offline-0")
-    train(tmp_path, *WANDB, "resume=auto").succeeded()
+    output = train(tmp_path, *WANDB, "resume=auto").succeeded().output
     failed, resumed = wandb_runs(tmp_path)
+    assert resumed.start.resume
+    [line] = [line for line in output.splitlines() if "wandb" in line.replace(str(tmp_path), "")]
+    assert "logger=csv" in line and line.endswith(f"wandb sync {resumed.files.parent}")
     assert (failed.exit_code, resumed.exit_code) == (1, 0)
     assert failed.start.run_id == resumed.start.run_id
     assert resumed.history[0]["trainer/global_step"] == 2

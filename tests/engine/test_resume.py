@@ -1,5 +1,6 @@
 import csv
 import json
+import shlex
 import shutil
 import signal
 
@@ -90,6 +91,24 @@ def test_sigterm_to_the_whole_group_saves_and_exits_non_zero(tmp_path, unbroken)
     assert_same_run(tmp_path, unbroken)
 
 
+def test_ctrl_c_saves_and_prints_a_command_that_goes_on(tmp_path, unbroken):
+    folder = tmp_path / "my run"
+    outcome = train(folder, "data.num_workers=1", HAZARDS="interrupt_group 1")
+    assert outcome.status == 130 and "Traceback" not in outcome.output, outcome.output
+    assert not (folder / "checkpoints" / "best.ckpt").exists()  # nothing is scored yet
+    stopped, command = outcome.output.splitlines()[-1].split("Go on with: ")
+    assert "saved at step 2" in stopped
+    assert shlex.split(command)[:3] == ["python", "-m", "pcdet_lite.train"]
+    Process(*shlex.split(command)[3:]).wait().succeeded()
+    assert_same_run(folder, unbroken)
+
+
+def test_a_second_ctrl_c_stops_at_once_with_one_line(tmp_path):
+    outcome = train(tmp_path, HAZARDS="interrupt_group 1,interrupt_group 1,hang 1")
+    assert outcome.status == 130 and "Traceback" not in outcome.output, outcome.output
+    assert outcome.output.splitlines()[-1].startswith("Interrupted.")
+
+
 def test_sigterm_to_one_rank_stops_all_after_the_same_step(tmp_path):
     outcome = train_ranks(tmp_path, "data.epoch_size=16", HAZARDS="terminate_group 5 1")
     assert outcome.status == 143, outcome.output
@@ -138,7 +157,6 @@ def test_a_branch_on_other_hardware_keeps_the_runs_length_and_leaves_its_source_
         ("data.classes=[Van,Car]", ["data.classes: ['Car'] -> ['Van', 'Car']"]),
         ("model=tiny_centerpoint", ["model._target_: pcdet_lite.models.SSD3D -> pcdet_lite.models.CenterPoint"]),
         ("optimizer.name=sgd", ["optimizer.name: adamw -> sgd"]),
-        ("plugins=[]", ["tests.hazards", "not loaded"]),
     ],
 )
 def test_resuming_as_something_else_is_refused_with_the_difference(finished, change, words):

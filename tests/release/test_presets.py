@@ -7,6 +7,22 @@ from tests.release.presets import command_lines, composed, recorded
 # Values that were wrong when released: {command line: {key: its value today}}.
 CORRECTED = {}
 
+# The small presets validated only twice. The first is also the default model.
+VALIDATE_EVERY = {
+    "3dssd": 1,
+    "centerpoint": 1,
+    "centerpoint_pillar": 2,
+    "kpconv": 2,
+    "kpconv_deform": 2,
+    "kpconv_det": 1,
+}
+INTERVAL = "trainer.check_val_every_n_epoch"
+for line in recorded():
+    if line.startswith("train") and "experiment=" not in line and "debug=overfit" not in line:
+        model = line.partition("model=")[2] or "3dssd_small"
+        if model.endswith("_small"):
+            CORRECTED.setdefault(line, {})[INTERVAL] = VALIDATE_EVERY[model.removesuffix("_small")]
+
 
 @pytest.mark.parametrize("line", recorded())
 def test_a_released_preset_keeps_its_values_and_a_new_model_key_is_null(line):

@@ -19,10 +19,11 @@ from pcdet_lite.data.datasets.base import Dataset
 from pcdet_lite.data.loading import Failure, Loader, spare_cores
 from pcdet_lite.data.sampling.frames import Draw, RankBatches, Sampler, batched, rank_share
 from pcdet_lite.data.settings import Augmentation, DataSettings
-from pcdet_lite.data.splits import resolve_splits
+from pcdet_lite.data.splits import resolve_splits, spread
 from pcdet_lite.data.stats.auto_space import choose_flip
 from pcdet_lite.data.stats.sample import measure_sample
 from pcdet_lite.data.stats.summary import SplitSummary, read_checked
+from pcdet_lite.lightning_compat import loop_position
 from pcdet_lite.processing.crop import crop
 from pcdet_lite.processing.model_input import to_model_input
 from pcdet_lite.processing.pack import pack
@@ -87,6 +88,7 @@ class DataModule(LightningDataModule, ABC):
         self.settings = DataSettings(**settings)
         self.choices: dict[str, Choice] = {}
         self.test_split = "test"  # what `Trainer.test` scores
+        self.monitor_frames: int | None = None  # if set, `val_dataloader` holds only so many, spread over the split
         self._spec = spec
 
     @property
@@ -156,14 +158,14 @@ class DataModule(LightningDataModule, ABC):
         return Loader(self.examples(input_spec), batches, self.num_workers, pin_memory=on_gpu)
 
     def val_dataloader(self) -> Loader:
-        return self.scene_loader("val")
+        return self.scene_loader("val", self.monitor_frames)
 
     def test_dataloader(self) -> Loader:
         return self.scene_loader(self.test_split)
 
-    def scene_loader(self, split: str) -> Loader:
+    def scene_loader(self, split: str, at_most: int | None = None) -> Loader:
         """Lists of whole scenes. The model fits them itself, exactly as it does in `predict`."""
-        jobs = batched(rank_share(self.frames(split), *self._rank()), self.settings.batch_size)
+        jobs = batched(rank_share(spread(self.frames(split), at_most), *self._rank()), self.settings.batch_size)
         return Loader(partial(_read_scenes, self.dataset, self.selection), jobs, self.num_workers)
 
     def on_before_batch_transfer(self, batch: Any, dataloader_idx: int) -> Any:
@@ -222,12 +224,7 @@ class DataModule(LightningDataModule, ABC):
         return (0, 1) if self.trainer is None else (self.trainer.global_rank, self.trainer.world_size)
 
     def _progress(self) -> tuple[int, int]:
-        if self.trainer is None:
-            return 0, 0
-        trainer: Any = self.trainer  # Lightning's annotations lack these attributes
-        loop = trainer.fit_loop
-        epoch = 0 if trainer.overfit_batches else loop.epoch_progress.current.processed
-        return epoch, loop.epoch_loop.batch_progress.current.processed
+        return (0, 0) if self.trainer is None else loop_position(self.trainer)
 
 
 def _read_scenes(dataset: Dataset, selection: ClassSelection, frames: Sequence[str]) -> list[Scene]:

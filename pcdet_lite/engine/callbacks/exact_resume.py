@@ -8,9 +8,11 @@ import torch.distributed as dist
 from lightning import Callback, LightningModule, Trainer
 from torch.nn.parallel import DistributedDataParallel
 
+from pcdet_lite.lightning_compat import correct_saved_counters, start_epoch_afresh
+
 
 class ExactResume(Callback):
-    """Lightning infers where it stood from its loops' counters. These are set to say what is really left to do."""
+    """Seeds each batch by its place in the run, and saves loop counters from which Lightning resumes at that place."""
 
     def __init__(self, seed: int) -> None:
         self.seed = seed
@@ -20,8 +22,7 @@ class ExactResume(Callback):
             model.register_comm_hook(None, _average_in_rank_order)
 
     def on_train_epoch_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        # With max_steps, Lightning takes even a new epoch for an interrupted one, finds it used up, and loses it.
-        trainer.fit_loop.epoch_loop.restarting = False
+        start_epoch_afresh(trainer)
 
     def on_train_batch_start(self, trainer: Trainer, pl_module: LightningModule, batch: Any, batch_idx: int) -> None:
         place = [self.seed, trainer.global_rank, trainer.current_epoch, batch_idx]
@@ -32,16 +33,7 @@ class ExactResume(Callback):
             torch.cuda.manual_seed(seed)
 
     def on_save_checkpoint(self, trainer: Trainer, pl_module: LightningModule, checkpoint: dict[str, Any]) -> None:
-        loop = checkpoint["loops"]["fit_loop"]
-        epochs, validation = loop["epoch_progress"], loop["epoch_loop.val_loop.batch_progress"]
-        if epochs["total"]["processed"] > epochs["total"]["completed"]:  # saved at an epoch's end
-            cut_short = trainer.should_stop and not trainer.is_last_batch
-            for counts in (epochs["total"], epochs["current"]):
-                counts["processed"] = counts["completed"] = counts["completed"] + (not cut_short)
-        if trainer.validating and not trainer.fit_loop.epoch_loop.val_loop._has_run:
-            # As if in the first batch, so that the whole validation is run.
-            unfinished = {"ready": 1, "started": 1, "processed": 0, "completed": 0}
-            validation.update(total=unfinished, current=dict.fromkeys(unfinished, 0), is_last_batch=False)
+        correct_saved_counters(trainer, checkpoint)
 
 
 def _average_in_rank_order(state: None, bucket: dist.GradBucket) -> torch.futures.Future[torch.Tensor]:

@@ -36,7 +36,7 @@ class HardNegativeMining(Callback):
         self.epoch = trainer.current_epoch
         # One rank looks, since the ranks' batch statistics differ and a checkpoint keeps the first's.
         self.data.mined[:] = trainer.strategy.broadcast(self._mine(pl_module) if trainer.is_global_zero else [])
-        log.info(f"\rMined {len(self.data.mined):,} false positives for negative chips.")
+        log.info(f"The model sees objects in {len(self.data.mined):,} empty places. It will be shown those more often.")
 
     def state_dict(self) -> dict[str, Any]:
         return {"epoch": self.epoch, "mined": list(self.data.mined)}

@@ -5,6 +5,7 @@ from typing import Any
 
 from lightning import Callback, LightningModule, Trainer
 
+from pcdet_lite.lightning_compat import optimizer_stepped
 from pcdet_lite.structures import Batch
 
 
@@ -27,7 +28,12 @@ class Throughput(Callback):
     ) -> None:
         self.working += self._lap()
         self.frames += len(batch) * trainer.world_size
-        if trainer._logger_connector.should_update_logs and not trainer.fit_loop._should_accumulate():
+        every = trainer.log_every_n_steps  # type: ignore[attr-defined]
+        if (
+            every
+            and optimizer_stepped(trainer, batch_idx)
+            and (trainer.global_step % every == 0 or trainer.should_stop)
+        ):
             spent = self.waiting + self.working
             pl_module.log_dict(
                 {"train/frames_per_second": self.frames / spent, "train/data_wait": self.waiting / spent}

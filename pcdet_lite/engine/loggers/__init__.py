@@ -12,6 +12,7 @@ from pcdet_lite.config.nested import Config
 from pcdet_lite.engine.callbacks.scoring import Scoring
 from pcdet_lite.engine.loggers.csv_log import CsvLog
 from pcdet_lite.engine.run_dir import RunFolder
+from pcdet_lite.lightning_compat import find_callback
 from pcdet_lite.models.base import Model
 from pcdet_lite.structures import UserError
 
@@ -50,8 +51,8 @@ class RunLoggers(Callback):
 
     def on_validation_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         if self.wandb and not trainer.sanity_checking:
-            assert isinstance(pl_module, Model)
-            scoring = next(each for each in trainer.callbacks if isinstance(each, Scoring))  # type: ignore[attr-defined]
+            scoring = find_callback(trainer, Scoring)
+            assert isinstance(pl_module, Model) and scoring is not None
             self.wandb.show(scoring, pl_module)
 
 

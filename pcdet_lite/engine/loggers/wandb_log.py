@@ -2,6 +2,7 @@
 
 import logging
 import os
+import shlex
 import threading
 import uuid
 from collections.abc import Iterator, Mapping
@@ -56,10 +57,12 @@ class WandbLog(Logger):
                 name=name,
                 tags=tags,
                 config=config,
+                resume="allow",  # offline too, or `wandb sync` would start the run again at each requeue
                 allow_val_change=True,
-                settings=wandb.Settings(quiet=True, console="off", **timeouts),  # type: ignore[arg-type]
+                settings=wandb.Settings(silent=True, console="off", **timeouts),  # type: ignore[arg-type]
             )
             self.experiment.define_metric("*", step_metric=STEP)
+            _announce(self.experiment)
 
     def log_hyperparams(self, params: Any, *args: Any, **kwargs: Any) -> None:
         """The config was given at the start."""
@@ -98,12 +101,22 @@ def _start(mode: str, **options: Any) -> Any:
         if mode == "auto":
             mode = os.environ.get("WANDB_MODE") or ("online" if wandb.login(prompt=False, verify=False) else "offline")
         if mode == "online":
-            return wandb.init(mode="online", resume="allow", **options)
+            return wandb.init(mode="online", **options)
     except Exception as error:
-        log.warning(f"W&B cannot be reached ({str(error).strip()}). Logging offline: upload later with `wandb sync`.")
+        log.warning(f"W&B cannot be reached ({str(error).strip()}). Logging offline.")
         wandb.teardown()  # or the failed attempt keeps the run's id in use
         mode = "offline"
     return wandb.init(mode=mode, **options)  # type: ignore[arg-type]
+
+
+def _announce(run: Any) -> None:
+    if run.disabled:
+        return
+    if run.offline:
+        command = shlex.join(["wandb", "sync", run.settings.sync_dir])
+        log.info(f"W&B logs offline. Turn it off with logger=csv, or upload the log later with: {command}")
+    else:
+        log.info(f"Watch the run at {run.url}")
 
 
 def _run_id(folder: RunFolder) -> str:
