@@ -7,8 +7,8 @@ defaults:
 ckpt: ???
 input: ???  # a point file, or a folder of them
 output: ???  # a folder
-format: null  # txt for boxes, and label for point labels
-score_threshold: null  # the model's own, which evaluate uses too
+format: null  # boxes: txt, or a labelling program's (docs/formats.md). Point labels: label or las; null is both
+score_threshold: null  # the model's own, which evaluate uses too; best is each class's own, from validation
 tile: null  # cover all of a scene, not only the range; null does so after training on chips
 overwrite: false  # replace earlier results; labels and scans are never replaced
 device: auto

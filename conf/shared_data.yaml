@@ -27,7 +27,7 @@ paste:
   turn: 0.0  # move them around the sensor by up to this many radians
 augment:  # its lengths are multiplied by length_scale
   object_rotation: 0.0  # ± radians
-  object_translation: 0.0  # σ in x and y
+  object_translation: 0.0  # σ in x and y, or [σx, σy, σz]
   object_scale: [1.0, 1.0]  # drawn for each side
   flip_x: 0.0  # probability; auto is 0.5 if the range lies evenly around 0
   flip_y: 0.5

@@ -11,6 +11,7 @@ yaw_unit: auto  # radians or degrees; auto is radians, unless the format says ot
 swap_sides: false  # the width comes before the length
 yaw_clockwise: false
 kitti_lines: auto  # lidar reads KITTI's 15 columns in the scan's frame; lidar_hwl and lidar_lwh also order the sizes
+lengthwise: null  # classes whose boxes are turned by 90° where they are wider than long, as CVAT may draw them
 
 recentre: auto
 ground_height: auto

@@ -30,5 +30,5 @@ data:
     on_ground: false
   augment:
     object_rotation: 0.157
-    object_translation: 0.25
+    object_translation: [0.25, 0.25, 0.25]
     translation: 0.2

@@ -10,6 +10,9 @@ monitor: nuscenes/NDS
 model:
   voxel_size: [0.075, 0.075, 0.2]
 
+trainer:
+  sync_batchnorm: true  # over the devices only: accumulated batches do not share their statistics
+
 data:
   point_range: [-54.0, -54.0, -5.0, 54.0, 54.0, 3.0]
   feature_scaling: {intensity: [0.0, 1.0], time_lag: [0.0, 1.0]}

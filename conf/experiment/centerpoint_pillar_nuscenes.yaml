@@ -1,5 +1,6 @@
 # @package _global_
 # CenterPoint on nuScenes with 0.2 m pillars: 20 class-balanced epochs, 16 frames a step.
+# It has mmdetection3d's one point layer (49.1 mAP). The authors' two (50.3 mAP) are model.point_widths=[64,64].
 defaults:
   - override /model: centerpoint_pillar
   - override /data: nuscenes

@@ -1,5 +1,6 @@
 # @package _global_
 # Deformable KP-FCNN on S3DIS, as its authors train it: 500 epochs of 500 steps, 6 spheres a step.
+# Unlike theirs, a sphere is cut from one room: the rooms of an area are not joined.
 defaults:
   - override /model: kpconv_deform
   - override /data: s3dis

@@ -15,6 +15,7 @@ model:
 
 data:
   features: []
+  ground_height: -1.73  # the road, about which scans are stretched
   sampler: balanced
   augment:
     stretch: [0.8, 1.2]

@@ -30,6 +30,7 @@ from pcdet_lite.viz.labels import draw_labels
 log = logging.getLogger(__name__)
 
 PICTURES = 4
+HEADINGS = {"serious": "Warning (serious)", "warning": "Warning", "note": "Note"}
 
 
 @explain_resource_errors()
@@ -44,19 +45,23 @@ def check_data(request: Request) -> CheckResult:
             _draw(folder.pictures / f"frame_{number}.png", data, frame)
         log.info(f"\nPictures: {folder.pictures}\n")
 
-        warnings: list[Finding] = []
+        findings: list[Finding] = []
         try:
-            warnings += diagnose(data)
+            findings += diagnose(data)
             derive_data(config, data)
             if "model" in config:
                 make_model(config, data)
             print_report(Report(tables=[filter_table(data)]))
-        finally:  # a warning may explain the error
-            for warning in warnings:
-                log.warning(f"\nWarning: {warning}")
+        finally:  # a finding may explain the error
+            for finding in findings:
+                log.warning(f"\n{HEADINGS[finding.severity]}: {finding}")
         folder.start(config)
-    log.info("\nNothing would stop a training" + (f", but see the {len(warnings)} warning(s)." if warnings else "."))
-    return CheckResult(folder.path, warnings)
+        if findings:
+            folder.write("findings.txt", "".join(f"{finding.text(places=None)}\n\n" for finding in findings))
+            log.info(f"\nEvery file of each finding: {folder.path / 'findings.txt'}")
+    warnings = sum(finding.severity != "note" for finding in findings)
+    log.info("\nNothing would stop a training" + (f", but see the {warnings} warning(s)." if warnings else "."))
+    return CheckResult(folder.path, findings)
 
 
 def _frames_to_draw(data: DataModule) -> list[str]:
@@ -76,7 +81,8 @@ def _draw(path: Path, data: DataModule, frame: str) -> None:
     scene = data.selection.select(read_checked(data.dataset, frame), data.dataset.point_classes)
     scene = recentre(scene, data.spec.recentre)
     if isinstance(data, DetectionDataModule):
-        draw_boxes(path, replace(scene, boxes=crop(scene, data.spec.point_range).boxes), chips=_chips(data, frame))
+        scene = replace(scene, boxes=crop(scene, data.spec.point_range).boxes)
+        draw_boxes(path, scene, chips=_chips(data, frame), point_range=data.spec.point_range)
     else:
         draw_labels(path, scene, data.spec.classes)
 

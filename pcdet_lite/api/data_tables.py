@@ -35,7 +35,7 @@ def filter_table(data: DataModule) -> Table:
     """Each filter applies to what the one above it kept."""
     summary = data.summary
     finite = int(summary.point_counts.sum())
-    points = {"": finite + int(summary.non_finite_counts.sum()), "points with finite values": finite}
+    points = {"": finite + int(summary.missed_counts.sum()), "points that are real returns": finite}
     if not isinstance(data, DetectionDataModule):
         rows = _shares(points | {"points labelled with data.classes": sum(data.stats.class_counts.values())})
     else:

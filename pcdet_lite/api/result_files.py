@@ -11,8 +11,9 @@ import platformdirs
 
 from pcdet_lite.structures import UserError
 
-# Seven numbers, a class that is not one, and a score. Labels have no score, and a scan has no class.
-RESULT_LINE = re.compile(rb"(-?[\d.]+ ){7}(?![-\d. ]+$).+ [01]\.\d+\r?\n?")
+# Seven numbers, a class that is not one, a score and maybe an id. Labels have no score, and a scan has no class.
+RESULT_LINE = re.compile(rb"(-?[\d.]+ ){7}(?![-\d. ]+$).+ [01]\.\d+( \d+)?\r?\n?")
+UNSEEN = ""  # in place of the digest of a file that was announced, and may have been written
 
 
 class ResultFiles:
@@ -23,7 +24,7 @@ class ResultFiles:
     """
 
     def __init__(self, output: Path, overwrite: bool) -> None:
-        self.overwrite = overwrite
+        self.output, self.overwrite = output, overwrite
         name = hashlib.sha256(bytes(output.resolve())).hexdigest()[:32]
         self.ledger = platformdirs.user_cache_path("pcdet-lite") / "results" / f"{name}.jsonl"
         self.known: dict[str, list[str]] = {}
@@ -41,10 +42,8 @@ class ResultFiles:
         self.refuse_foreign(existing)
         if self.overwrite:
             return list(targets)
-        stale = [target for target in existing if self._entry(target)[1:] != [targets[target]]]
-        if stale or (existing and len(existing) == len(targets)):
-            first = (stale or existing)[0]
-            raise UserError(f"{first} is an earlier result. Choose another output, or replace it with overwrite=true.")
+        if stale := [target for target in existing if self._entry(target)[1:] != [targets[target]]]:
+            raise earlier_result(stale[0])
         return [target for target in targets if not target.exists()]
 
     def refuse_foreign(self, existing: Iterable[Path]) -> None:
@@ -53,9 +52,10 @@ class ResultFiles:
         for target in existing:
             if not target.is_file():
                 raise UserError(f"{target} is a folder, so no result can take its name. Choose another output.")
-            if not (entry := self._entry(target)):
+            entry = self._entry(target)
+            if not entry or (entry[0] == UNSEEN and self.overwrite):
                 unknown.append(target)
-            elif entry[0] != _digest(target):
+            elif entry[0] not in (UNSEEN, _digest(target)):
                 raise UserError(
                     f"{target} has changed since predict wrote it, so it may hold corrected labels.\n"
                     "Choose another output, or delete the file if you no longer need it."
@@ -68,9 +68,17 @@ class ResultFiles:
                 "labels.\nChoose another output, or delete the file if you no longer need it."
             )
 
+    def announce(self, target: Path, origin: str) -> None:
+        """Note a new file before it is written, so that a run that is killed just after can still be continued."""
+        if not target.exists():
+            self._note(target, [UNSEEN, origin])
+
     def record(self, target: Path, origin: str = "") -> None:
         """Note a file that was just written."""
-        entry = self.known[str(target.resolve())] = [_digest(target), origin]
+        self._note(target, [_digest(target), origin])
+
+    def _note(self, target: Path, entry: list[str]) -> None:
+        self.known[str(target.resolve())] = entry
         with suppress(OSError):  # without a cache folder, later runs are only more careful
             self.ledger.parent.mkdir(parents=True, exist_ok=True)
             with self.ledger.open("a", encoding="utf-8") as file:
@@ -80,7 +88,11 @@ class ResultFiles:
         return self.known.get(str(target.resolve()), [])
 
 
-def origin_of(*files: Path, settings: object) -> str:
+def earlier_result(path: Path) -> UserError:
+    return UserError(f"{path} is an earlier result. Choose another output, or replace it with overwrite=true.")
+
+
+def origin_of(*files: Path, settings: object = None) -> str:
     """A digest of the settings and the files, by path, size and time, that a result comes from."""
     states = [(str(path.resolve()), path.stat().st_size, path.stat().st_mtime_ns) for path in files]
     return hashlib.sha256(repr((states, settings)).encode()).hexdigest()[:16]

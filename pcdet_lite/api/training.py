@@ -34,7 +34,7 @@ from pcdet_lite.engine.trainer import make_trainer, reach_total_batch
 from pcdet_lite.lightning_compat import keyboard_interrupts, prepend_callback
 from pcdet_lite.models.base import Model
 from pcdet_lite.models.serialization import to_builtins
-from pcdet_lite.structures import UserError
+from pcdet_lite.structures import Finding, UserError
 
 log = logging.getLogger(__name__)
 
@@ -114,9 +114,17 @@ def _assemble(config: Config, seed: int, resumed: Checkpoint | None, trainer: Tr
             total, datamodule.settings.batch_size, trainer.world_size
         )
         datamodule.settings = dataclasses.replace(datamodule.settings, batch_size=size)
-    for finding in () if resumed else diagnose(datamodule):
-        log.warning(f"Warning: {finding}")
+    if not resumed:
+        _warn_of(diagnose(datamodule))
     torch.manual_seed(seed)
     model = (make_model_from if config.get("init_from") and not resumed else make_model)(config, datamodule)
     config["optimizer"] = to_builtins(model.optimization)
     return datamodule, model
+
+
+def _warn_of(findings: list[Finding]) -> None:
+    for finding in findings:
+        if finding.severity == "serious":
+            log.warning(f"Warning: {finding}")
+    if others := sum(finding.severity == "warning" for finding in findings):
+        log.warning(f"`pcdet-lite check` with the same data lists {others} lesser warning(s) about these files.")

@@ -4,7 +4,7 @@ import logging
 import os
 import zipfile
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +15,7 @@ from pcdet_lite.checkpoints.plugins import require_trusted
 from pcdet_lite.config.instantiate import instantiate, validate
 from pcdet_lite.config.nested import Config, get_key
 from pcdet_lite.data.settings import Range
+from pcdet_lite.lightning_compat import finished_epochs
 from pcdet_lite.models.base import Model
 from pcdet_lite.models.detector import Detector
 from pcdet_lite.models.serialization import CHECKPOINT_KEY
@@ -34,12 +35,15 @@ class Checkpoint:
     weights: dict[str, torch.Tensor]
     step: int
     epochs: int  # that it has finished
+    columns: Sequence[str] | None = None  # of point files that name none
+    best_thresholds: dict[str, float] = field(default_factory=dict)  # by class, from the last validation
 
     def model(self, tile: bool | None = None) -> Model:
         model = instantiate(self.model_settings, "model", data=self.spec)
-        model.columns = get_key(self.config, "data.columns")
-        if validate(bool | None, tile, "tile") is not None and isinstance(model, Detector):  # a segmenter always tiles
-            model.tile = bool(tile)
+        model.columns = self.columns
+        tile = validate(bool | None, tile, "tile")
+        if isinstance(model, Detector):  # a segmenter always tiles
+            model.tile, model.best_thresholds = model.tile if tile is None else tile, dict(self.best_thresholds)
         try:
             model.load_state_dict(self.weights)
         except RuntimeError as error:
@@ -82,9 +86,9 @@ def read_checkpoint(path: str | os.PathLike, plugins: Sequence[str] = (), named:
     record = content[CHECKPOINT_KEY]
     require_trusted(path, record["model"], plugins, named)
     spec = validate(DataSpec, record["data_spec"], "data_spec")
-    step = content.get("global_step", 0)
-    epochs = get_key(content, "loops.fit_loop.epoch_progress.current.processed") or 0
-    return Checkpoint(path, record["model"], spec, record.get("config", {}), content["state_dict"], step, epochs)
+    config, step, epochs = record.get("config", {}), content.get("global_step", 0), finished_epochs(content)
+    columns, thresholds = get_key(config, "data.columns") or record.get("columns"), record.get("best_thresholds", {})
+    return Checkpoint(path, record["model"], spec, config, content["state_dict"], step, epochs, columns, thresholds)
 
 
 def read_content(path: Path) -> Content:

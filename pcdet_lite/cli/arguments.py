@@ -9,7 +9,14 @@ from pcdet_lite.config.nested import key_of
 PATH_KEYS = (
     "ckpt", "config", "data.cache_dir", "data.root", "init_from", "input", "output", "results", "resume", "run_dir",
 )  # fmt: skip
-NAME_KEYS = ("data.classes", "data.ignore", "data.splits.test", "data.splits.train", "data.splits.val")
+NAME_KEYS = (
+    "data.classes",
+    "data.ignore",
+    "data.lengthwise",
+    "data.splits.test",
+    "data.splits.train",
+    "data.splits.val",
+)
 NAME_MAP_KEYS = ("data.class_map", "data.paste.quota")
 # The classes behind these sections check their own keys, so a key needs no `+` for being absent from the YAML.
 OPEN_SECTIONS = ("data.", "logger.", "model.", "optimizer.", "trainer.")

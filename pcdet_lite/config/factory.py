@@ -6,6 +6,8 @@ from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from pcdet_lite.config.instantiate import instantiate, locate, parameters, refuse_unknown, validate, validate_arguments
 from pcdet_lite.config.nested import Config, get_key, set_key
 from pcdet_lite.data.datasets.base import Dataset
@@ -13,6 +15,7 @@ from pcdet_lite.data.modules.base import DataModule
 from pcdet_lite.data.modules.detection import DetectionDataModule
 from pcdet_lite.data.modules.segmentation import SegmentationDataModule
 from pcdet_lite.data.settings import DataSettings
+from pcdet_lite.data.stats.auto_space import rounded
 from pcdet_lite.models.base import Model, file_columns
 from pcdet_lite.models.optimization import Optimization
 from pcdet_lite.structures import Choice, DataSpec, DataStats, Task, UserError
@@ -70,7 +73,7 @@ def make_model(config: Config, datamodule: DataModule) -> Model:
     # `choose` computes with the settings that are stated, so a mistake in one must be named first.
     stated = {key: value for key, value in config["model"].items() if _is_plain({key: value})}
     validate_arguments(model_class(config), stated, "model")
-    _adopt(config, "model", model_class(config).choose(spec, stats, config["model"]))
+    _adopt(config, "model", model_class(config).choose(spec, stats, config["model"]), spec.length_scale)
     model = instantiate(config["model"], "model", data=spec)
     model.optimization, model.columns = optimization, file_columns(datamodule.dataset)
     return model
@@ -88,12 +91,16 @@ def _is_plain(value: Any) -> bool:
     return all(map(_is_plain, value)) if isinstance(value, list) else value != "auto"
 
 
-def _adopt(config: Config, section: str, choices: Mapping[str, Choice]) -> None:
+def _adopt(config: Config, section: str, choices: Mapping[str, Choice], length_scale: float = 1.0) -> None:
     for name, choice in choices.items():
         key = f"{section}.{name}"
         if get_key(config, key) == "auto":
             set_key(config, key, choice.value)
-            log.info(f"{key} = {_shown(choice.value)}  ({choice.reason})")
+            text = _shown(choice.value)
+            if choice.is_length and length_scale != 1:
+                own = np.vectorize(rounded)(np.multiply(choice.value, length_scale)).tolist()
+                text += f", which is {_shown(own)} in the data's unit"
+            log.info(f"{key} = {text}  ({choice.reason})")
 
 
 def _shown(value: Any) -> str:

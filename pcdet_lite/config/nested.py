@@ -1,10 +1,12 @@
 """Configs as plain nested dicts, addressed by dotted keys."""
 
 import copy
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+
+from pcdet_lite.structures.mappings import merged
 
 Config = dict[str, Any]
 
@@ -42,7 +44,7 @@ def set_key(config: Any, key: str, value: Any) -> None:
 
 def merge_key(config: Any, key: str, value: Any) -> None:
     """`set_key`, but a dict with no `_target_` changes only its own keys in the dict that is there."""
-    set_key(config, key, _merged(get_key(config, key), value))
+    set_key(config, key, merged(get_key(config, key), value))
 
 
 def key_of(override: str) -> str:
@@ -52,10 +54,10 @@ def key_of(override: str) -> str:
 
 def with_keys(config: Config, source: Config, keys: Iterable[str]) -> Config:
     """A copy of `config` that takes these keys from `source`."""
-    merged = copy.deepcopy(config)
+    changed = copy.deepcopy(config)
     for key in keys:
-        set_key(merged, key, get_key(source, key))
-    return merged
+        set_key(changed, key, get_key(source, key))
+    return changed
 
 
 def flatten(config: Config, prefix: str = "") -> dict[str, Any]:
@@ -63,9 +65,3 @@ def flatten(config: Config, prefix: str = "") -> dict[str, Any]:
     for key, value in config.items():
         flat |= flatten(value, f"{prefix}{key}.") if isinstance(value, dict) and value else {f"{prefix}{key}": value}
     return flat
-
-
-def _merged(old: Any, new: Any) -> Any:
-    if not (isinstance(old, dict) and isinstance(new, Mapping)) or "_target_" in new:
-        return new
-    return old | {key: _merged(old.get(key), value) for key, value in new.items()}

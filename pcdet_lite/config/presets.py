@@ -10,6 +10,7 @@ from pcdet_lite.data.modules.base import DataModule
 from pcdet_lite.models.base import Model
 from pcdet_lite.models.serialization import to_builtins
 from pcdet_lite.structures import UserError
+from pcdet_lite.structures.mappings import merged
 
 MODEL_PRESETS = sorted(path.stem for path in (CONF_DIR / "model").glob("*.yaml"))
 
@@ -46,7 +47,7 @@ def build_datamodule(preset: str, data: str | Dataset = "demo", **settings: Any)
         >>> model = build_model("centerpoint_pillar_small", data)
     """
     seed, transforms = settings.pop("seed", 0), settings.pop("transforms", ())
-    config = _model_preset(preset, "data", settings)
+    config = _model_preset(preset, "data", {} if isinstance(data, str) else merged(data.default_settings, settings))
     task = model_class(config).task
     if isinstance(data, str):
         keys = {f"data.{key}": to_builtins(value) for key, value in settings.items()}

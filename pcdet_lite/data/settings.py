@@ -1,6 +1,7 @@
 """The keys under `data` that every dataset shares."""
 
-from typing import Annotated, Literal
+from dataclasses import replace
+from typing import Annotated, Literal, Self
 
 from pydantic import (
     AfterValidator,
@@ -70,7 +71,7 @@ class Augmentation:
     """Lengths are multiplied by `length_scale`."""
 
     object_rotation: NonNegativeFloat = 0.0  # ± radians
-    object_translation: NonNegativeFloat = 0.0  # σ in x and y
+    object_translation: NonNegativeFloat | tuple[NonNegativeFloat, NonNegativeFloat, NonNegativeFloat] = 0.0
     object_scale: tuple[PositiveFloat, PositiveFloat] = (1.0, 1.0)  # drawn for each side
     flip_x: Auto | Probability = 0.0
     flip_y: Auto | Probability = 0.5
@@ -81,10 +82,47 @@ class Augmentation:
     noise: NonNegativeFloat = 0.0  # σ for each point
     drop_features: Probability = 0.0  # of setting all of an example's features to 0
 
+    @property
+    def object_spread(self) -> tuple[float, ...]:
+        """The σ of an object's shift along each axis that it moves on. One number stands for x and y."""
+        spread = self.object_translation
+        return (spread, spread) if not isinstance(spread, tuple) else spread if spread[2] else spread[:2]
+
+    def scaled(self, factor: float) -> Self:
+        """These settings with their lengths multiplied by `factor`."""
+        x, y, z, *_ = (factor * spread for spread in (*self.object_spread, 0.0))
+        return replace(
+            self, object_translation=(x, y, z), translation=factor * self.translation, noise=factor * self.noise
+        )
+
 
 @dataclass(frozen=True, config=STRICT_KEYS)
 class DataSettings:
-    """`conf/shared_data.yaml` explains each key."""
+    """The keys under `data` that every dataset has. Each `auto` is computed from the training split.
+
+    Args:
+        splits: For `train`, `val` and `test`: sequences, frame ids, globs or list files. Empty is the dataset's own.
+        classes: The classes to learn. Boxes of other classes are dropped.
+        class_map: Renames and merges classes, such as `{"Van": "Car"}`.
+        ignore: Classes that count neither as objects nor as background.
+        features: The input columns beside xyz, such as `intensity`.
+        feature_scaling: For each feature, the mean to subtract and the spread to divide by.
+        point_range: `[x_min, y_min, z_min, x_max, y_max, z_max]` in the data's units, after any recentring.
+        recentre: Move each cloud to its own centre, as map coordinates need.
+        ground_height: Subtracted from z, in the data's units.
+        length_scale: Then all lengths are divided by this. Both are undone on output.
+        chips: Train a detector on square windows around the objects, in place of whole scans.
+        chip_size: The side of a chip, in the data's units.
+        negative_chips: Chips with no object, for each frame and epoch.
+        mine_every: Epochs between searches for false positives to put negative chips on. 0 is never.
+        paste: Ground-truth sampling: `quota`, `min_points`, `on_ground` and `turn`.
+        augment: Flips, turns, scales and noise. conf/shared_data.yaml lists them with their units.
+        sampler: `uniform`, or `balanced` to draw each class equally often.
+        batch_size: Examples on each device.
+        epoch_size: Examples in an epoch, over all devices. None is the sampler's own length.
+        num_workers: Loader processes for each device.
+        cache_dir: For statistics and pasted objects. None is the user's cache folder.
+    """
 
     splits: Splits = Splits()
     classes: Annotated[Auto | Names, AUTO_FIRST] = "auto"

@@ -12,8 +12,8 @@ from pcdet_lite.metrics.average_precision import score_boxes
 from pcdet_lite.metrics.report import Report
 from pcdet_lite.metrics.segmentation import confusion_matrix, score_points
 from pcdet_lite.processing.crop import crop, ignore_unseen
-from pcdet_lite.processing.recentre import recentre
-from pcdet_lite.structures import Boxes, DataSpec, Detections, Scene, Segmentation
+from pcdet_lite.processing.recentre import real_returns, recentre
+from pcdet_lite.structures import UNLABELLED, Boxes, DataSpec, Detections, Scene, Segmentation
 
 
 @dataclass(frozen=True)
@@ -72,7 +72,8 @@ class SegmentationEvaluator(Evaluator):
             self.benchmark.write_submission(reference, prediction, self.submission_dir)
         if scene.point_labels is None:
             return None
-        return confusion_matrix(scene.point_labels, prediction.labels, len(self.spec.classes))
+        gt_labels = np.where(real_returns(replace(scene, features={})), scene.point_labels, UNLABELLED)
+        return confusion_matrix(gt_labels, prediction.labels, len(self.spec.classes))
 
     def report(self, records: Sequence[np.ndarray | None], split: str) -> Report:
         scored = [record for record in records if record is not None]

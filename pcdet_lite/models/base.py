@@ -19,6 +19,7 @@ from pydantic import Field
 from torch import Tensor
 
 from pcdet_lite.io.points import read_as_trained
+from pcdet_lite.lightning_compat import find_callback
 from pcdet_lite.models.optimization import Optimization
 from pcdet_lite.models.serialization import CHECKPOINT_KEY, FORMAT_VERSION, public_name, to_builtins
 from pcdet_lite.models.stages import check_replacement, choose_for_stages
@@ -62,7 +63,7 @@ class Model(LightningModule, ABC):
         super().__setattr__(name, value)
 
     @classmethod
-    def load_from_checkpoint(  # type: ignore[override]
+    def load_from_checkpoint(
         cls, checkpoint_path: Any, map_location: Any = None, *args: Any, plugins: Sequence[str] = (), **kwargs: Any
     ) -> Any:
         """Lightning's name for `pcdet_lite.load`. The module of a subclass of your own counts as a plugin."""
@@ -192,10 +193,9 @@ class Model(LightningModule, ABC):
     def _progress(self) -> float:
         """Return the share of the run that is done: of its steps, or of `max_time` where that ends it first."""
         progress = self.global_step / self._total_steps
-        for timer in self.trainer.callbacks:  # type: ignore[attr-defined]
-            if isinstance(timer, Timer) and (left := timer.time_remaining()) is not None:
-                spent = timer.time_elapsed()
-                progress = self.trainer.strategy.broadcast(max(progress, spent / (spent + left)))
+        if (timer := find_callback(self.trainer, Timer)) and (left := timer.time_remaining()) is not None:
+            spent = timer.time_elapsed()
+            progress = self.trainer.strategy.broadcast(max(progress, spent / (spent + left)))
         return min(progress, 1.0)
 
 

@@ -25,6 +25,7 @@ SPHERES, QUERIES = 64, 500  # in the whole sample; in each cloud or level
 PERCENTILE = 90
 MOST_NEIGHBORS, FULLEST_SPHERE = 400, 200_000
 
+LENGTHS = ("cell_size", "sphere_radius", "height_scale")
 REASONS = {
     "sphere_radius": f"{SPHERE_CELLS} cells, or fewer if the spheres would often exceed model.max_points",
     "max_points": f"{PERCENTILE}% of the spheres hold no more; a fuller one is thinned",
@@ -43,7 +44,8 @@ def calibrate(data: DataSpec, stats: DataStats, settings: Mapping[str, Any]) -> 
     given = {key: stated[key] for key in ("cell_size", "cell_factor", "sphere_radius", "max_points") if key in stated}
     assert stats.measure is not None
     values = {key: value.tolist() for key, value in stats.measure(Calibration(radii, data.recentre, **given)).items()}
-    return {key: Choice(values[key], reason) for key, reason in ({"cell_size": values["why"]} | REASONS).items()}
+    reasons = {"cell_size": values["why"]} | REASONS
+    return {key: Choice(values[key], reason, is_length=key in LENGTHS) for key, reason in reasons.items()}
 
 
 @dataclass(frozen=True)
@@ -85,8 +87,8 @@ class Calibration:
         spacing = _kernel_reach(clouds) / RADIUS
         height = _local_height(clouds, SPHERE_CELLS * spacing)
         cell, reason = max(
-            (spacing, f"the points lie about {spacing:.2g} apart"),
-            (height / 2 / SPHERE_CELLS, f"so that a sphere spans the scenes' height of {height:.2g}"),
+            (spacing, "about as far as the points lie apart"),
+            (height / 2 / SPHERE_CELLS, "so that a sphere spans the scenes' height"),
         )
         factor = f"; times model.cell_factor, {self.cell_factor:g}" * (self.cell_factor != 1)
         return Choice(_rounded(cell * self.cell_factor), reason + factor)

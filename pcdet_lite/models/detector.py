@@ -4,18 +4,22 @@ import itertools
 from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any, Literal
 
 import numpy as np
 
 from pcdet_lite.models.base import Model, Points
+from pcdet_lite.models.serialization import CHECKPOINT_KEY
 from pcdet_lite.processing.crop import crop
 from pcdet_lite.processing.model_input import EVALUATION_SEED, select_features, to_file_frame, to_model_input
 from pcdet_lite.processing.pack import pack
 from pcdet_lite.processing.recentre import recentre
 from pcdet_lite.processing.tiles import Tiling
-from pcdet_lite.structures import Batch, DataSpec, Decoded, Detections, Scene
+from pcdet_lite.structures import Batch, DataSpec, Decoded, Detections, Scene, UserError
 
 TILES_PER_BATCH = 2
+
+Threshold = float | Literal["best"] | None
 
 
 class Detector(Model):
@@ -27,6 +31,7 @@ class Detector(Model):
     Attributes:
         score_threshold: The lowest score that `predict` keeps by default, from 0 to 1.
         tile: Whether `predict` covers all of a scene by default. It is true after training on chips.
+        best_thresholds: For each class, the score with the best F1 in the last validation.
     """
 
     task = "detection"
@@ -35,17 +40,19 @@ class Detector(Model):
     def __init__(self, data: DataSpec) -> None:
         super().__init__(data)
         self.tile = data.chip_range is not None
+        self.best_thresholds: dict[str, float] = {}
 
     @abstractmethod
     def detect(self, batch: Batch, score_threshold: float) -> list[Decoded]:
         """Return each cloud's boxes that score at least `score_threshold`, after suppression, in the model's frame."""
 
-    def predict(self, points: Points, score_threshold: float | None = None, tile: bool | None = None) -> Detections:
+    def predict(self, points: Points, score_threshold: Threshold = None, tile: bool | None = None) -> Detections:
         """Find the objects in one cloud.
 
         Args:
             points: A point file, a `Scene`, or `[N, 3 + F]` values: xyz, then `data.features`, unscaled.
-            score_threshold: The lowest score to keep, from 0 to 1. None is the model's own.
+            score_threshold: The lowest score to keep, from 0 to 1. None is the model's own, and `best` is each
+                class's own from `best_thresholds`.
             tile: Cover all of the cloud in tiles, and not only the model's range. None is the model's own.
 
         Returns:
@@ -53,7 +60,33 @@ class Detector(Model):
         """
         tile = self.tile if tile is None else tile
         with self.inferring():
-            return self.predict_scenes([self.scene_of(points, cropped=not tile)], score_threshold, tile)[0]
+            scenes = [self.scene_of(points, cropped=not tile)]
+            if score_threshold != "best":
+                return self.predict_scenes(scenes, score_threshold, tile)[0]
+            thresholds = self.class_thresholds(score_threshold)
+            detections = self.predict_scenes(scenes, float(thresholds.min()), tile)[0]
+            return detections[detections.scores >= thresholds[detections.labels]]
+
+    def class_thresholds(self, score_threshold: Threshold) -> np.ndarray:
+        """Return `[classes]` float32, the lowest score that `predict` keeps of each class."""
+        if score_threshold != "best":
+            lowest = self.score_threshold if score_threshold is None else score_threshold
+            return np.full(len(self.data.classes), lowest, np.float32)
+        if not self.best_thresholds:
+            raise UserError(
+                "score_threshold=best needs a validation that found some objects, and this checkpoint records none.\n"
+                "Give a number. `pcdet-lite evaluate` prints each class's best threshold."
+            )
+        # A class that validation never found gets the most careful of the others' thresholds.
+        others = max(self.best_thresholds.values())
+        return np.array([self.best_thresholds.get(name, others) for name in self.data.classes], np.float32)
+
+    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        super().on_save_checkpoint(checkpoint)
+        checkpoint[CHECKPOINT_KEY]["best_thresholds"] = dict(self.best_thresholds)
+
+    def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        self.best_thresholds = dict(checkpoint.get(CHECKPOINT_KEY, {}).get("best_thresholds", {}))
 
     def predict_scenes(
         self, scenes: Sequence[Scene], score_threshold: float | None = None, tile: bool | None = None

@@ -11,7 +11,7 @@ from pcdet_lite.models.base import Model, Points
 from pcdet_lite.processing.grid_index import GridIndex
 from pcdet_lite.processing.model_input import EVALUATION_SEED, select_features, to_model_input
 from pcdet_lite.processing.pack import pack
-from pcdet_lite.processing.recentre import cloud_centre, drop_non_finite, finite_points, move_origin
+from pcdet_lite.processing.recentre import cloud_centre, drop_missed, move_origin, real_returns
 from pcdet_lite.processing.spheres import Sphere, cover_with_spheres
 from pcdet_lite.processing.subsample import subsample
 from pcdet_lite.structures import UNLABELLED, Batch, InputSpec, Scene, Segmentation
@@ -53,7 +53,7 @@ class Segmenter(Model):
 
     def _label(self, scene: Scene) -> np.ndarray:
         scene = select_features(replace(scene, boxes=None, point_labels=None), self.data.features)
-        finite, scene = finite_points(scene), drop_non_finite(scene)
+        real, scene = real_returns(scene), drop_missed(scene)
         # Spheres are centred anyway, so any model can take map coordinates. Heights stay as training had them.
         scene = move_origin(scene, cloud_centre(scene.xyz) * (1, 1, self.data.recentre))
         input_spec, scale = self.input_spec, self.data.length_scale
@@ -72,8 +72,8 @@ class Segmenter(Model):
                     votes[sphere.rows] += sphere.centrality[:, None] * probabilities
             labels[rows[own]] = votes.argmax(axis=1)[cell_of[own]]
 
-        every = np.full(len(finite), UNLABELLED, np.int16)
-        every[finite] = labels
+        every = np.full(len(real), UNLABELLED, np.int16)
+        every[real] = labels
         return every
 
     def _probabilities(self, spheres: Sequence[Sphere]) -> list[np.ndarray]:

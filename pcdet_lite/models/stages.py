@@ -64,7 +64,7 @@ def check_replacement(model: nn.Module, name: str, old: nn.Module, new: Any) -> 
 
 def choose_for_stages(data: DataSpec, stats: DataStats, settings: Mapping[str, Any]) -> dict[str, Choice]:
     """Collect the choices of every stage in `settings` that has a `choose`, by their keys under `model`."""
-    choices = {}
+    choices: dict[str, Choice] = {}
     for name, stage in settings.items():
         if isinstance(cls := _class_of(stage), type) and hasattr(cls, "choose"):
             own = cls.choose(data, stats)

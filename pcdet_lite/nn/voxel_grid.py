@@ -80,7 +80,7 @@ def choose_voxel_size(data: DataSpec, stats: DataStats, cells: Any) -> Choice:
         log.warning(coarse)
     covered = "the range" if span >= least else f"a square of {MIN_OBJECTS_ACROSS} objects' lengths"
     reason = f"round sizes that cut {covered} into at most {' × '.join(map(str, [cells[0], *cells]))} cells"
-    return Choice([side, side, *(_rounded_up(height / layers) for layers in cells[1:])], reason)
+    return Choice([side, side, *(_rounded_up(height / layers) for layers in cells[1:])], reason, is_length=True)
 
 
 def _rounded_up(size: float) -> float:

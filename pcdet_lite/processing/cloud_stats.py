@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from pcdet_lite.processing.recentre import cloud_centre, drop_non_finite
+from pcdet_lite.processing.recentre import cloud_centre, drop_missed
 from pcdet_lite.structures import DataSpec, Scene
 from pcdet_lite.structures.geometry import in_range
 from pcdet_lite.structures.integers import ceil_div
@@ -37,10 +37,10 @@ class CloudStats:
 def differences(scene: Scene, data: DataSpec, cropped: bool) -> dict[str, str]:
     """By topic, how a scene is unlike the training data. `cropped`: the model sees only what lies in its range."""
     features = {name: values for name, values in scene.features.items() if name in data.features}
-    scene = drop_non_finite(replace(scene, features=features))
+    scene = drop_missed(replace(scene, features=features))
     if len(scene) < FEWEST_POINTS or not data.usual:
         return {}
-    traits, usual, found = CloudStats.of(scene), data.usual, {}
+    cloud, usual, found = CloudStats.of(scene), data.usual, {}
 
     def strays(topic: str, value: float, factor: float) -> bool:
         return topic in usual and not usual[topic][0] / factor <= value <= usual[topic][1] * factor
@@ -48,19 +48,19 @@ def differences(scene: Scene, data: DataSpec, cropped: bool) -> dict[str, str]:
     def span(topic: str) -> str:
         return " to ".join(dict.fromkeys(_number(bound) for bound in usual[topic]))
 
-    for name, level in traits.levels.items():
+    for name, level in cloud.levels.items():
         if strays(topic := f"feature {name}", level, LEVEL_FACTOR):
             found[topic] = f"its {name} reaches {_number(level)}, against {span(topic)}. Scale it to match."
-    if cropped and strays("width", traits.width, WIDTH_FACTOR):
-        found["width"] = f"it is {_number(traits.width)} across, against {span('width')}. Is it in another unit?"
-    ground, slack = traits.centre[2], GROUND_SHARE * usual["height"][1]
+    if cropped and strays("width", cloud.width, WIDTH_FACTOR):
+        found["width"] = f"it is {_number(cloud.width)} across, against {span('width')}. Is it in another unit?"
+    ground, slack = cloud.centre[2], GROUND_SHARE * usual["height"][1]
     if not data.recentre and not usual["ground"][0] - slack <= ground <= usual["ground"][1] + slack:
         found["ground"] = (
             f"its ground lies at z = {_number(ground)}, against {span('ground')}. "
             "Unless it shows a slope, shift z to match."
         )
     if cropped:
-        inside = in_range(scene.xyz - traits.centre if data.recentre else scene.xyz, data.point_range)
+        inside = in_range(scene.xyz - cloud.centre if data.recentre else scene.xyz, data.point_range)
         if inside.mean() < usual["share in range"][0] / SHARE_FACTOR:
             found["range"] = (
                 f"only {inside.mean():.0%} of its points lie in the model's range {list(data.point_range)}. "

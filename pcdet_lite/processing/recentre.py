@@ -12,17 +12,18 @@ GROUND_PERCENTILE = 10
 CENTRE_SAMPLE = 20_000
 
 
-def finite_points(scene: Scene) -> np.ndarray:
-    """[N] which points have finite coordinates and features. Organised clouds mark a missing return with NaN."""
-    finite = np.ones(len(scene), bool)
-    for column in (*scene.xyz.T, *scene.features.values()):
-        finite &= np.isfinite(column)
-    return finite
+def real_returns(scene: Scene) -> np.ndarray:
+    """[N] which points were measured. Sensors write a missed return as NaN, or as exactly 0, 0, 0 in the file."""
+    x, y, z = scene.xyz.T
+    real = np.ones(len(scene), bool) if scene.origin.any() else (x != 0) | (y != 0) | (z != 0)
+    for column in (x, y, z, *scene.features.values()):
+        real &= np.isfinite(column)
+    return real
 
 
-def drop_non_finite(scene: Scene) -> Scene:
-    finite = finite_points(scene)
-    return scene if finite.all() else scene.take(finite)
+def drop_missed(scene: Scene) -> Scene:
+    real = real_returns(scene)
+    return scene if real.all() else scene.take(real)
 
 
 def cloud_centre(xyz: np.ndarray) -> np.ndarray:
@@ -44,8 +45,8 @@ def move_origin(scene: Scene, origin: np.ndarray) -> Scene:
 
 
 def recentre(scene: Scene, on_cloud: bool) -> Scene:
-    """A finite float32 scene: around its own centre, or else around the file's origin."""
-    scene = drop_non_finite(scene)
+    """The real returns in float32: around its own centre, or else around the file's origin."""
+    scene = drop_missed(scene)
     if on_cloud:
         return move_origin(scene, cloud_centre(scene.xyz))
     return replace(scene, xyz=scene.xyz.astype(np.float32, copy=False))

@@ -8,7 +8,7 @@ import numpy as np
 
 from pcdet_lite import ops
 from pcdet_lite.processing.grid_index import GridIndex
-from pcdet_lite.processing.recentre import cloud_centre, drop_non_finite, move_origin
+from pcdet_lite.processing.recentre import cloud_centre, drop_missed, move_origin
 from pcdet_lite.structures import DataSpec, Detections, Scene
 from pcdet_lite.structures.geometry import in_range
 
@@ -36,7 +36,7 @@ class Tiling:
 
     def tiles(self, scene: Scene) -> Iterator[Scene]:
         """The tiles that hold a point, each in its own frame. One of them is the view that an untiled scene gets."""
-        scene = drop_non_finite(scene)
+        scene = drop_missed(scene)
         (low, high), view = self.core, np.array(self.data.view)
         step, anchor = high - low, cloud_centre(scene.xyz)[:2] * self.data.recentre
         columns = GridIndex(scene.xyz, step.min() / 2)

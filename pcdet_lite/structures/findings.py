@@ -58,10 +58,13 @@ class Finding:
     places: tuple[Place, ...] = ()
 
     def __str__(self) -> str:
-        lines = [f"{self.message} {self.advice}", *(f"  {place}" for place in self.places[:LISTED_PLACES])]
-        if len(self.places) > LISTED_PLACES:
-            lines.append(f"  and {len(self.places) - LISTED_PLACES:,} more")
-        return "\n".join(lines)
+        return self.text()
+
+    def text(self, places: int | None = LISTED_PLACES) -> str:
+        """The message, the advice, and a line for each of the first `places`. None lists them all."""
+        listed = self.places[:places]
+        more = [f"  and {len(self.places) - len(listed):,} more"] if len(self.places) > len(listed) else []
+        return "\n".join([f"{self.message} {self.advice}", *(f"  {place}" for place in listed), *more])
 
 
 def ranked(findings: Iterable[Finding]) -> list[Finding]:

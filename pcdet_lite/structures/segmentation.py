@@ -7,11 +7,18 @@ import numpy as np
 
 @dataclass(frozen=True)
 class Segmentation:
-    """A class for each point of one cloud, in the input's order."""
+    """A class for each point of one cloud, in the input's order.
 
-    labels: np.ndarray  # [N] int16 indices into `classes`; UNLABELLED for a point that holds NaN or infinity
+    Args:
+        labels: `[N]` int16 indices into `classes`. A missed return, with NaN or at 0, 0, 0, is `UNLABELLED`.
+        classes: The names of the model's classes.
+        class_ids: How the dataset's label files number those classes.
+        unlabelled_id: The id that is written for a point with no class.
+    """
+
+    labels: np.ndarray
     classes: tuple[str, ...]
-    class_ids: tuple[int, ...]  # as the dataset's label files number the classes
+    class_ids: tuple[int, ...]
     unlabelled_id: int
 
     @property

@@ -68,7 +68,14 @@ class DataStats:
 
 @dataclass(frozen=True)
 class Choice:
-    """The value given to an `auto` setting, and why."""
+    """The value given to an `auto` setting, and why.
+
+    Args:
+        value: In plain types, as it would be typed in an override.
+        reason: A phrase that is printed after it.
+        is_length: The value holds lengths in the model's frame, so it is also printed in the data's unit.
+    """
 
     value: Any
     reason: str
+    is_length: bool = False

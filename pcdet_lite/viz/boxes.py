@@ -1,8 +1,8 @@
-"""A scan and its boxes, seen from above."""
+"""A scan and its boxes, from above and from the side."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -10,18 +10,30 @@ from matplotlib.collections import LineCollection, PolyCollection
 from matplotlib.colors import LinearSegmentedColormap, to_rgba
 from matplotlib.lines import Line2D
 
+from pcdet_lite.metrics.box_matches import NONE, match_boxes
 from pcdet_lite.structures import Boxes, Detections, Scene
-from pcdet_lite.structures.geometry import box_corners
+from pcdet_lite.structures.geometry import box_corners, in_range
 from pcdet_lite.viz.canvas import BACKGROUND, DPI, add_legend, canvas, fit_view, plot_points, save, shown_points
 
-TRUE, IGNORED = "#ffffff", "#8b949e"
-CLASS_COLOURS = (
-    "#ffb020", "#ff5c8a", "#4ade80", "#c084fc", "#ff7a45", "#f5f543", "#f0abfc", "#2dd4bf", "#ef4444", "#bef264",
-)  # fmt: skip
+TRUE, IGNORED, MISSED, FALSE = "#ffffff", "#8b949e", "#f5f543", "#ef4444"
+CLASS_COLOURS = ("#ffb020", "#ff5c8a", "#4ade80", "#c084fc", "#ff7a45", "#f0abfc", "#2dd4bf", "#bef264")
 HEIGHT_COLOURS = LinearSegmentedColormap.from_list("height", ["#2c4468", "#3b82c4", "#5cc8e8", "#d5f6ff"], N=12)
 
 MAX_CAPTIONS = 40
 CAPTION_SIZE = 6.5  # points
+
+
+class Group(NamedTuple):
+    """Boxes that are drawn alike, and share an entry in the key."""
+
+    label: str
+    boxes: np.ndarray  # [M, 7]
+    colour: str
+    width: float = 0.8
+    style: Literal["solid", "dashed", "dotted"] = "solid"
+    fill: float = 0.0
+    marker: str = ""  # at the centre, so that colour alone need not tell it
+    is_area: bool = False  # it has no heading and no height
 
 
 def draw_boxes(
@@ -32,78 +44,100 @@ def draw_boxes(
     extent: Sequence[float] | None = None,
     min_score: float = 0.3,
     chips: Mapping[str, np.ndarray] | None = None,
+    point_range: Sequence[float] | None = None,
 ) -> None:
-    """Write a PNG of the points, coloured by height, with the true, ignored and predicted boxes.
+    """Write a PNG of the points, coloured by height, with the labels and the hits, misses and false boxes.
 
-    `found`, `extent` (xyz min, xyz max) and `chips` (boxes by kind) are in the frame of `scene.xyz`. The axes add
-    `scene.origin`.
+    `detections`, `extent` and `point_range` (each xyz min, xyz max) and `chips` (boxes by kind) are in the frame of
+    `scene.xyz`. The axes add `scene.origin`.
     """
-    truth = Boxes.of() if scene.boxes is None else scene.boxes
-    detections = Detections.empty(()) if detections is None else detections[detections.scores >= min_score]
-    xyz = scene.xyz[shown_points(scene.xyz)]
-    if extent is None:
-        low, high = fit_view(xyz, np.concatenate([truth.geometry, detections.boxes]))
-    else:
-        low, high = np.array(extent[:2], float), np.array(extent[3:5], float)
-    shift = scene.origin[:2]
-    figure, (axes,) = canvas(low + shift, high + shift, [scene.frame_id])
-    _draw_points(axes, xyz + scene.origin)
-
-    legend = [
-        _draw_outlines(axes, boxes, shift, kind, _colour(index), width=0.7, heading=False)
-        for index, (kind, boxes) in enumerate((chips or {}).items())
-        if len(boxes)
+    shown = None if detections is None else detections[detections.scores >= min_score]
+    groups = [
+        Group(kind, boxes, _colour(i), 0.7, is_area=True) for i, (kind, boxes) in enumerate((chips or {}).items())
     ]
-    if len(counted := truth.geometry[~truth.ignore]):
-        legend.append(_draw_outlines(axes, counted, shift, "true", TRUE, width=0.8))
-    if len(ignored := truth.geometry[truth.ignore]):
-        legend.append(_draw_outlines(axes, ignored, shift, "ignored", IGNORED, width=0.8, style="dashed"))
-    for label in np.unique(detections.labels):
-        boxes = detections.boxes[detections.labels == label]
-        legend.append(
-            _draw_outlines(axes, boxes, shift, detections.classes[label], _colour(label), width=1.2, fill=0.2)
-        )
-    _draw_captions(axes, detections, shift)
-    if legend:
-        add_legend(axes, legend, loc="upper right")
+    if point_range is not None:
+        low, high = np.reshape(point_range, (2, 3))
+        area = np.concatenate([(low + high) / 2, high - low, [0]])[None]
+        groups.append(Group("data.point_range", area, IGNORED, style="dotted", is_area=True))
+    groups = [group for group in [*groups, *_object_groups(scene.boxes, shown)] if len(group.boxes)]
+    objects = np.concatenate([np.zeros((0, 7)), *(group.boxes for group in groups if not group.is_area)])
+    xyz = scene.xyz[shown_points(scene.xyz)]
+    low, high = (
+        fit_view(xyz, objects) if extent is None else (np.array(extent[:2], float), np.array(extent[3:5], float))
+    )
+    bottom, top = _heights(xyz, objects[in_range(objects[:, :2], (*low, 0, *high, 0))]) + scene.origin[2]
+
+    title = scene.frame_id if shown is None else f"{scene.frame_id}, scores from {min_score:.2g}"
+    figure, (above, side) = canvas(low + scene.origin[:2], high + scene.origin[:2], [title], (bottom, top))
+    _draw_points(above, side, xyz + scene.origin)
+    key = [_draw_group(above, side, group, scene.origin) for group in groups]
+    if shown is not None:
+        _draw_captions(above, shown, scene.origin[:2])
+    if key:
+        add_legend(above, key, loc="upper right")
     save(figure, path)
+
+
+def _object_groups(gt_boxes: Boxes | None, detections: Detections | None) -> list[Group]:
+    labels, found = gt_boxes or Boxes.of(), detections or Detections.empty(())
+    missed, false = np.zeros(len(labels), bool), np.zeros(len(found), bool)
+    if gt_boxes is not None and detections is not None:
+        matches = match_boxes([labels], [detections], detections.classes)
+        missed = matches.counted & ~np.isin(np.arange(len(labels)), matches.matched)
+        false = (matches.matched == NONE) & ~matches.excused
+    by_class = [
+        Group(found.classes[label], found.boxes[(found.labels == label) & ~false], _colour(label), 1.2, fill=0.2)
+        for label in np.unique(found.labels)
+    ]
+    return [
+        Group("labelled", labels.geometry[~labels.ignore & ~missed], TRUE),
+        Group("ignored", labels.geometry[labels.ignore], IGNORED, style="dashed"),
+        *by_class,
+        Group("missed", labels.geometry[missed], MISSED, 1.2, marker="o"),
+        Group("false", found.boxes[false], FALSE, 1.2, marker="x"),
+    ]
 
 
 def _colour(label: int) -> str:
     return CLASS_COLOURS[label % len(CLASS_COLOURS)]
 
 
-def _draw_points(axes: Axes, xyz: np.ndarray) -> None:
-    if not len(xyz):
-        return
-    low, high = np.quantile(xyz[:, 2], [0.05, 0.98])
-    bands = np.digitize(xyz[:, 2], np.linspace(low, high, HEIGHT_COLOURS.N - 1))
-    plot_points(axes, xyz, bands, {band: HEIGHT_COLOURS(band) for band in np.unique(bands)})
+def _heights(xyz: np.ndarray, boxes: np.ndarray) -> np.ndarray:
+    """[2] the least and the most z of a view that holds the boxes and all but the stray points."""
+    marks = [box_corners(boxes)[..., 2].ravel(), np.quantile(xyz[:, 2], [0.005, 0.995]) if len(xyz) else [0.0]]
+    z = np.concatenate(marks)
+    z = z[np.isfinite(z)]
+    return np.array([z.min(), z.max()]) + np.array([-1, 1]) * (0.08 * np.ptp(z) or 1.0)
 
 
-def _draw_outlines(
-    axes: Axes,
-    boxes: np.ndarray,
-    shift: np.ndarray,
-    label: str,
-    colour: str,
-    width: float,
-    style: Literal["solid", "dashed"] = "solid",
-    fill: float = 0.0,
-    heading: bool = True,
-) -> Line2D:
-    """Draw each footprint with a stroke from its centre to its front. Returns the entry for the legend."""
-    corners = box_corners(boxes)[:, :4, :2] + shift
-    headings = np.stack([corners.mean(axis=1), corners[:, [0, 3]].mean(axis=1)], axis=1)
-    face = to_rgba(colour, fill)
-    axes.add_collection(
-        PolyCollection(
-            list(corners), facecolors=[face], edgecolors=colour, linewidths=width, linestyles=style, zorder=3
+def _draw_points(above: Axes, side: Axes, xyz: np.ndarray) -> None:
+    """The side view is also the key to the colours of height."""
+    if len(xyz):
+        low, high = np.quantile(xyz[:, 2], [0.05, 0.98])
+        bands = np.digitize(xyz[:, 2], np.linspace(low, high, HEIGHT_COLOURS.N - 1))
+        colours = {band: HEIGHT_COLOURS(band) for band in np.unique(bands)}
+        plot_points(above, xyz, bands, colours)
+        plot_points(side, xyz[:, ::2], bands, colours)
+
+
+def _draw_group(above: Axes, side: Axes, group: Group, origin: np.ndarray) -> Line2D:
+    """Draw each footprint with a stroke from its centre to its front. Returns the entry for the key."""
+    corners = box_corners(group.boxes) + origin
+    footprints, colour = corners[:, :4, :2], group.colour
+    style: dict[str, Any] = {"edgecolors": colour, "linewidths": group.width, "linestyles": group.style, "zorder": 3}
+    marker: dict[str, Any] = {"marker": group.marker, "color": colour, "markerfacecolor": "none"}
+    above.add_collection(PolyCollection(list(footprints), facecolors=[to_rgba(colour, group.fill)], **style))
+    if not group.is_area:
+        centres = footprints.mean(axis=1)
+        above.add_collection(
+            LineCollection(list(np.stack([centres, footprints[:, ::3].mean(axis=1)], axis=1)), **style)
         )
-    )
-    if heading:
-        axes.add_collection(LineCollection(list(headings), colors=colour, linewidths=width, zorder=3))
-    return Line2D([], [], color=colour, linewidth=1.5 * width, linestyle=style, label=label)
+        above.plot(*centres.T, linestyle="", markersize=9, zorder=4, **marker)
+        bounds = np.concatenate([corners.min(axis=1), corners.max(axis=1)], axis=1)
+        side.add_collection(
+            PolyCollection(list(bounds[:, [[0, 2], [3, 2], [3, 5], [0, 5]]]), facecolors="none", **style)
+        )
+    return Line2D([], [], linewidth=1.5 * group.width, linestyle=group.style, label=group.label, **marker)
 
 
 def _draw_captions(axes: Axes, detections: Detections, shift: np.ndarray) -> None:

@@ -1,5 +1,7 @@
 """What the pictures share: the dark style, and axes that show a scene from above."""
 
+import re
+import warnings
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -7,16 +9,19 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.font_manager import fontManager
 from matplotlib.lines import Line2D
+from matplotlib.text import Text
 
 from pcdet_lite.structures.geometry import box_corners
 
 BACKGROUND, GRID, TEXT, BRIGHT = "#0d1117", "#1c2430", "#9aa7b5", "#ffffff"
 
-LONG_SIDE = 9.0  # inches
+LONG_SIDE, SIDE_HEIGHT = 9.0, 1.4  # inches
 DPI = 130
 MARGINS = (0.95, 0.6, 0.25, 0.5)  # inches: left, bottom, right, top
 MAX_POINTS = 150_000
+CJK_FONTS = "CJK|Source Han|WenQuanYi|Droid Sans Fallback|PingFang|Hiragino|YaHei"  # matplotlib ships none
 
 
 def shown_points(xyz: np.ndarray) -> np.ndarray:
@@ -39,22 +44,29 @@ def fit_view(xyz: np.ndarray, boxes: np.ndarray) -> tuple[np.ndarray, np.ndarray
     return low - margin, high + margin
 
 
-def canvas(low: np.ndarray, high: np.ndarray, titles: Sequence[str]) -> tuple[Figure, list[Axes]]:
-    """A column of axes, one for each title, of equal scale. They show at least this rectangle, and no thin strip."""
+def canvas(
+    low: np.ndarray, high: np.ndarray, titles: Sequence[str], side: tuple[float, float] | None = None
+) -> tuple[Figure, list[Axes]]:
+    """A column of views from above, one for each title. They show at least this rectangle, and no thin strip.
+
+    With `side`, the least and the most z, a last view looks along y. Its z is stretched to fill it.
+    """
     span = np.maximum(high - low, 0.4 * (high - low).max())
     low, high = (low + high - span) / 2, (low + high + span) / 2
-    width, height = LONG_SIDE * span / span.max()
+    width, plan_height = LONG_SIDE * span / span.max()
+    panels = [(title, "y", (low[1], high[1]), plan_height) for title in titles]
+    panels += [("From the side, with z stretched", "z", side, SIDE_HEIGHT)] if side else []
     left, bottom, right, top = MARGINS
-    total_width, pitch = left + width + right, bottom + height + top
-    total_height = pitch * len(titles)
-    figure = Figure((total_width, total_height), dpi=DPI, facecolor=BACKGROUND)
-    for row, title in enumerate(titles, 1):
-        lower = total_height - row * pitch + bottom
+    total_width, total_height = left + width + right, sum(bottom + panel[3] + top for panel in panels)
+    figure, lower = Figure((total_width, total_height), dpi=DPI, facecolor=BACKGROUND), total_height + bottom
+    for title, upwards, limits, height in panels:
+        lower -= bottom + height + top
         axes = figure.add_axes((left / total_width, lower / total_height, width / total_width, height / total_height))
-        axes.set(xlim=(low[0], high[0]), ylim=(low[1], high[1]), facecolor=BACKGROUND, axisbelow=True)
+        axes.set(xlim=(low[0], high[0]), ylim=limits, facecolor=BACKGROUND, axisbelow=True)
         # Fixed places for the labels spare matplotlib a layout pass over every tick.
         axes.text(0, 1 + 0.15 / height, title, color=BRIGHT, size=11, parse_math=False, transform=axes.transAxes)
-        for axis, name, place in ((axes.xaxis, "x", (0.5, -0.3 / height)), (axes.yaxis, "y", (-0.7 / width, 0.5))):
+        places = (axes.xaxis, "x", (0.5, -0.3 / height)), (axes.yaxis, upwards, (-0.7 / width, 0.5))
+        for axis, name, place in places:
             axis.set_label_text(name, color=TEXT, size=9)
             axis.set_label_coords(*place)
         axes.ticklabel_format(useOffset=False, style="plain")
@@ -81,4 +93,10 @@ def add_legend(axes: Axes, entries: Sequence[Line2D], **placing: Any) -> None:
 
 def save(figure: Figure, path: Path) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
-    figure.savefig(path, format="png", dpi=DPI, pil_kwargs={"compress_level": 3})
+    fonts = sorted({font.name for font in fontManager.ttflist if re.search(CJK_FONTS, font.name)})
+    for text in figure.findobj(Text):
+        if not text.get_text().isascii():
+            text.set_fontfamily([*text.get_fontfamily(), *fonts])
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")  # it would come for each letter, in each picture
+        figure.savefig(path, format="png", dpi=DPI, pil_kwargs={"compress_level": 3})

@@ -11,7 +11,7 @@ from omegaconf import OmegaConf
 from pcdet_lite.config.nested import CONF_DIR, flatten
 
 RECORD = Path(__file__).with_name("interface.txt")
-PACKAGES = ("", ".data", ".io", ".metrics", ".models", ".nn", ".ops", ".structures")
+PACKAGES = ("", ".api", ".data", ".io", ".metrics", ".models", ".nn", ".ops", ".structures")
 METHODS = ("predict", "frames", "read", "files", "splits", "losses", "detect", "segment", "of")
 
 

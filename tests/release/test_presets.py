@@ -5,7 +5,12 @@ import pytest
 from tests.release.presets import command_lines, composed, recorded
 
 # Values that were wrong when released: {command line: {key: its value today}}.
-CORRECTED = {}
+CORRECTED = {
+    "train experiment=centerpoint_kitti": {"data.augment.object_translation": [0.25] * 3},
+    "train experiment=centerpoint_pillar_kitti": {"data.augment.object_translation": [0.25] * 3},
+    "train experiment=centerpoint_nuscenes_fine": {"trainer.sync_batchnorm": True},
+    "train experiment=kpconv_semantickitti": {"data.ground_height": -1.73},
+}
 
 # The small presets validated only twice. The first is also the default model.
 VALIDATE_EVERY = {

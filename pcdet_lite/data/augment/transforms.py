@@ -58,7 +58,7 @@ def move_scene(scene: Scene, settings: Augmentation, rng: np.random.Generator, g
 
 def move_objects(scene: Scene, settings: Augmentation, rng: np.random.Generator) -> Scene:
     """Turn, shift and stretch each object with its points. One that finds no free place stays."""
-    still = not settings.object_rotation and not settings.object_translation and settings.object_scale == (1, 1)
+    still = not settings.object_rotation and not any(settings.object_spread) and settings.object_scale == (1, 1)
     if still or not scene.boxes:
         return scene
     before = scene.boxes.geometry
@@ -76,11 +76,11 @@ def move_objects(scene: Scene, settings: Augmentation, rng: np.random.Generator)
 
 def _free_places(boxes: np.ndarray, settings: Augmentation, rng: np.random.Generator) -> np.ndarray:
     """[M, 7] for each box its first try that meets no other box, before or after that one's move."""
-    placed = boxes.copy()
+    placed, spread = boxes.copy(), settings.object_spread
     waiting = np.arange(len(boxes))
     for _ in range(OBJECT_TRIES):
         tries, count = boxes[waiting], len(waiting)
-        tries[:, :2] += rng.normal(0, settings.object_translation, (count, 2))
+        tries[:, : len(spread)] += rng.normal(0, spread, (count, len(spread)))
         tries[:, 3:6] *= rng.uniform(min(settings.object_scale), max(settings.object_scale), (count, 3))
         tries[:, 2] += (tries[:, 5] - boxes[waiting, 5]) / 2  # the bottom stays on the ground
         tries[:, 6] = wrap_angle(tries[:, 6] + rng.uniform(-settings.object_rotation, settings.object_rotation, count))

@@ -4,7 +4,7 @@ import inspect
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 from pcdet_lite.data.cache import fingerprint, full_repr
 from pcdet_lite.io.labels.point_labels import NO_LABEL
@@ -12,9 +12,10 @@ from pcdet_lite.structures import Boxes, Scene
 
 
 class Dataset(ABC):
-    """Frames named by id. Only `frames`, `read` and `files` are required.
+    """The base of every dataset: it lists frames by id, and reads each as a `Scene`.
 
-    A constructor's arguments are keys under `data`. One named `cache_dir` receives the cache folder.
+    A subclass defines `frames`, `read` and `files`. Its constructor's arguments are keys under `data`, and one named
+    `cache_dir` receives the cache folder. examples/plugin/crates.py is a whole one.
     """
 
     point_classes: Sequence[str] = ()
@@ -25,6 +26,9 @@ class Dataset(ABC):
 
     unlabelled_id: int = NO_LABEL
     """The id written for a point that gets no class."""
+
+    default_settings: ClassVar[Mapping[str, Any]] = {}
+    """The DataModule's settings that suit this dataset, where the caller gives no others."""
 
     _arguments: str
 
@@ -60,6 +64,14 @@ class Dataset(ABC):
     def rival_boxes(self, frame: str) -> Mapping[str, Boxes]:
         """The same boxes under each other convention that the files may follow, by the overrides that select it."""
         return {}
+
+    def scan_file(self, frame: str) -> Path | None:
+        """The file with a frame's points, which `check` names in its findings."""
+        return next(iter(self.files([frame])), None)
+
+    def label_file(self, frame: str) -> Path | None:
+        """The file with a frame's labels, likewise."""
+        return None
 
     def ground_plane(self, frame: str) -> Sequence[float] | None:
         """`a, b, c` of the road, `z = a·x + b·y + c`, where the dataset has it. Pasted objects stand on it."""

@@ -1,7 +1,9 @@
 """The user's own scans and labels, read in place from any usual layout."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -20,6 +22,7 @@ from pcdet_lite.io.layout import Layout
 from pcdet_lite.io.layout.unread import unread_scans
 from pcdet_lite.io.points.pointcept import feature_files
 from pcdet_lite.structures import Boxes, Scene, UserError
+from pcdet_lite.structures.geometry import wrap_angle
 
 
 class Folder(Dataset):
@@ -37,6 +40,7 @@ class Folder(Dataset):
         kitti_lines: `lidar` reads KITTI's 15 columns in the scan's own frame, and asks the points for the order of the
             sizes. `lidar_hwl` and `lidar_lwh` state that order. `auto` reads only labelCloud's lines.
         exclude: Files and folders to pass over, as globs that match the end of a path, such as `[bin, "*.ply"]`.
+        lengthwise: Classes, as the files name them, whose boxes are turned by 90° where they are wider than long.
 
     Raises:
         UserError: There is no scan, or it is not clear which label file belongs to which scan.
@@ -44,6 +48,11 @@ class Folder(Dataset):
     Example:
         >>> data = DetectionDataModule(Folder("my_data"), classes=["Car"])
     """
+
+    default_settings: ClassVar[Mapping[str, Any]] = {
+        **dict.fromkeys(("recentre", "ground_height", "length_scale"), "auto"),
+        "augment": {"flip_x": "auto", "flip_y": "auto"},
+    }
 
     def __init__(
         self,
@@ -57,7 +66,9 @@ class Folder(Dataset):
         cache_dir: str | None = None,
         kitti_lines: str = "auto",
         exclude: Sequence[str] | None = None,
+        lengthwise: Sequence[str] | str | None = None,
     ) -> None:
+        self.lengthwise = [lengthwise] if isinstance(lengthwise, str) else list(lengthwise or ())
         self.root, self.columns = Path(root).expanduser().absolute(), columns
         self.convention = BoxConvention(box_origin, yaw_unit, swap_sides, yaw_clockwise, kitti_lines)
         if not self.root.is_dir():
@@ -101,10 +112,17 @@ class Folder(Dataset):
         )
 
     def boxes(self, frame: str) -> Boxes | None:
-        return self._boxes.read(frame)
+        boxes = self._boxes.read(frame)
+        return _lengthwise(boxes, self.lengthwise) if boxes and self.lengthwise else boxes
 
     def rival_boxes(self, frame: str) -> Mapping[str, Boxes]:
         return self._boxes.rivals(frame)
+
+    def label_file(self, frame: str) -> Path | None:
+        return self._boxes.files.get(frame) or self.layout.point_labels.get(frame) or self.layout.scans[frame]
+
+    def scan_file(self, frame: str) -> Path | None:
+        return self.layout.scans[frame]
 
     def files(self, frames: Sequence[str]) -> Sequence[Path]:
         scans = [self.layout.scans[frame] for frame in frames]
@@ -140,6 +158,15 @@ class Folder(Dataset):
         if missing:
             warn_once(path, path.stem, f"leaving out {len(missing):,} frame(s) with no scan, such as {missing[0]}.")
         return list(dict.fromkeys(frame for frame in found.values() if frame is not None))
+
+
+def _lengthwise(boxes: Boxes, classes: Sequence[str]) -> Boxes:
+    """The same shapes, with the longer side as the length in these classes."""
+    geometry = boxes.geometry.copy()
+    wide = np.isin(boxes.names, classes) & (geometry[:, 4] > geometry[:, 3])
+    geometry[wide, 3:5] = geometry[wide, 4:2:-1]
+    geometry[wide, 6] = wrap_angle(geometry[wide, 6] + np.pi / 2)
+    return replace(boxes, geometry=geometry)
 
 
 def _without_gaps(features: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from pcdet_lite.data.datasets.base import Dataset
+from pcdet_lite.data.datasets.kitti_splits import standard_split
 from pcdet_lite.io.benchmarks.kitti_camera import (
     USUAL_IMAGE_SIZE,
     KittiFrame,
@@ -22,7 +23,13 @@ TESTING = "testing/"
 
 
 class Kitti(Dataset):
-    """Scans cut to the camera's view, where the labels are. Frame ids are `000001` and `testing/000001`."""
+    """The KITTI object benchmark. Scans are cut to the camera's view, where the labels are, and boxes are in metres.
+
+    Frame ids are `000001` and `testing/000001`.
+
+    Args:
+        root: The folder that holds `training/`, and maybe `testing/` and `ImageSets/`.
+    """
 
     def __init__(self, root: str | Path) -> None:
         root = Path(root).absolute()
@@ -42,9 +49,13 @@ class Kitti(Dataset):
         return self._training + self._testing
 
     def splits(self) -> Mapping[str, Sequence[str]]:
-        val = self._listed("val", self._training)
+        """The lists in `ImageSets`. KITTI's download has none, so a complete copy gets the standard split."""
+        train, val = self._listed("train", self._training), self._listed("val", self._training)
+        standard_train, standard_val = standard_split()
+        if not train and not val and set(self._training) == {*standard_train, *standard_val}:
+            train, val = standard_train, standard_val
         splits = {
-            "train": self._listed("train", self._training) or sorted(set(self._training) - set(val)),
+            "train": train or sorted(set(self._training) - set(val)),
             "val": val,
             "test": self._listed("test", self._testing, TESTING) or self._testing,
         }
@@ -64,6 +75,9 @@ class Kitti(Dataset):
 
     def files(self, frames: Sequence[str]) -> Sequence[Path]:
         return [path for frame in frames for kind in SUFFIXES if (path := self._path(frame, kind)).is_file()]
+
+    def label_file(self, frame: str) -> Path | None:
+        return self._path(frame, "label_2")
 
     def ground_plane(self, frame: str) -> Sequence[float] | None:
         path = self._path(frame, "planes")

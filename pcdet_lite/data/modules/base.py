@@ -20,7 +20,7 @@ from pcdet_lite.data.loading import Failure, Loader, spare_cores
 from pcdet_lite.data.sampling.frames import Draw, RankBatches, Sampler, batched, rank_share
 from pcdet_lite.data.settings import Augmentation, DataSettings
 from pcdet_lite.data.splits import resolve_splits, spread
-from pcdet_lite.data.stats.auto_space import choose_flip
+from pcdet_lite.data.stats.auto_space import choose_flip, refuse_map_coordinates
 from pcdet_lite.data.stats.sample import measure_sample
 from pcdet_lite.data.stats.summary import SplitSummary, read_checked
 from pcdet_lite.lightning_compat import loop_position
@@ -29,6 +29,7 @@ from pcdet_lite.processing.model_input import to_model_input
 from pcdet_lite.processing.pack import pack
 from pcdet_lite.structures import Batch, Choice, DataSpec, DataStats, InputSpec, Scene, UserError
 from pcdet_lite.structures.geometry import in_range
+from pcdet_lite.structures.mappings import merged
 from pcdet_lite.structures.specs import Measurement
 
 log = logging.getLogger(__name__)
@@ -69,9 +70,14 @@ class BatchBuilder(ABC):
 
 
 class DataModule(LightningDataModule, ABC):
-    """Training batches fitted to the trainer's model, and whole scenes to score it on.
+    """The base of the two DataModules: training batches fitted to the trainer's model, and whole scenes to score.
 
-    `settings` are the keys under `data`. With `spec`, as a checkpoint gives it, nothing is derived again.
+    Args:
+        dataset: The frames, such as `Folder("my_data")`.
+        transforms: Your own augmentations, each called as `transform(scene, rng)` after the built-in ones.
+        seed: Decides the sampling and the augmentation.
+        spec: A checkpoint's classes, range and features. With it, nothing is derived from the data again.
+        **settings: The keys under `data`, which `DataSettings` describes.
     """
 
     def __init__(
@@ -85,7 +91,7 @@ class DataModule(LightningDataModule, ABC):
     ) -> None:
         super().__init__()
         self.dataset, self.transforms, self.seed = dataset, transforms, seed
-        self.settings = DataSettings(**settings)
+        self.settings = DataSettings(**merged(dataset.default_settings, settings))
         self.choices: dict[str, Choice] = {}
         self.test_split = "test"  # what `Trainer.test` scores
         self.monitor_frames: int | None = None  # if set, `val_dataloader` holds only so many, spread over the split
@@ -99,6 +105,8 @@ class DataModule(LightningDataModule, ABC):
                 raise UserError(
                     f"None of the {len(self.splits['train'])} training scans holds a point. Check data.root."
                 )
+            if self.settings.recentre is False:
+                refuse_map_coordinates(self.summary)
             self._spec = self._derive_spec()
             self.choices |= {f"augment.{key}": choice for key, choice in self._flips().items()}
         return self._spec
@@ -115,9 +123,9 @@ class DataModule(LightningDataModule, ABC):
     @cached_property
     def summary(self) -> SplitSummary:
         summary = self.summary_of("train")
-        if (affected := np.flatnonzero(summary.non_finite_counts)).size:
+        if (affected := np.flatnonzero(summary.missed_counts)).size:
             log.warning(
-                f"Leaving out {summary.non_finite_counts.sum():,} points with NaN or infinite values, in "
+                f"Leaving out {summary.missed_counts.sum():,} missed returns (NaN, infinite, or at 0, 0, 0), in "
                 f"{len(affected)} frames such as {self.splits['train'][affected[0]]}."
             )
         return summary
@@ -129,9 +137,8 @@ class DataModule(LightningDataModule, ABC):
     @property
     def augmentation(self) -> Augmentation:
         """With no `auto` left, and with its lengths in the data's units."""
-        stated, scale = self.settings.augment, self.spec.length_scale
-        lengths = {key: getattr(stated, key) * scale for key in ("object_translation", "translation", "noise")}
-        return replace(stated, **lengths, **{key: choice.value for key, choice in self._flips().items()})
+        flips = {key: choice.value for key, choice in self._flips().items()}
+        return replace(self.settings.augment.scaled(self.spec.length_scale), **flips)
 
     @property
     def num_workers(self) -> int:
@@ -148,7 +155,7 @@ class DataModule(LightningDataModule, ABC):
         return SplitSummary.of(self.dataset, self.frames(split), self.settings.cache_dir, self.num_workers)
 
     def train_dataloader(self, input_spec: InputSpec | None = None) -> Loader:
-        """Batches for the trainer's model or, outside a trainer, for `wanted`."""
+        """Batches for the trainer's model or, outside a trainer, for `input_spec`."""
         trainer = self.trainer
         if input_spec is None:
             input_spec = InputSpec() if trainer is None else trainer.lightning_module.input_spec  # type: ignore[assignment]
@@ -165,8 +172,12 @@ class DataModule(LightningDataModule, ABC):
 
     def scene_loader(self, split: str, at_most: int | None = None) -> Loader:
         """Lists of whole scenes. The model fits them itself, exactly as it does in `predict`."""
-        jobs = batched(rank_share(spread(self.frames(split), at_most), *self._rank()), self.settings.batch_size)
+        jobs = batched(self.own_frames(split, at_most), self.settings.batch_size)
         return Loader(partial(_read_scenes, self.dataset, self.selection), jobs, self.num_workers)
+
+    def own_frames(self, split: str, at_most: int | None = None) -> list[str]:
+        """The frames that this rank scores."""
+        return rank_share(spread(self.frames(split), at_most), *self._rank())
 
     def on_before_batch_transfer(self, batch: Any, dataloader_idx: int) -> Any:
         if isinstance(batch, Failure):

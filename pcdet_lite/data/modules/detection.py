@@ -29,7 +29,18 @@ COLUMNS_PER_CHIP = 4
 
 
 class DetectionDataModule(DataModule):
-    """Frames with boxes. Frames without a label file are left out of training: they are not background."""
+    """Loads a dataset for training and validating a detector. Frames with no label file are not trained on.
+
+    Args:
+        dataset: The frames, such as `Folder("my_data")`.
+        transforms: Your own augmentations, each called as `transform(scene, rng)` after the built-in ones.
+        seed: Decides the sampling and the augmentation.
+        spec: A checkpoint's classes, range and features. With it, nothing is derived from the data again.
+        **settings: The keys under `data`, which `DataSettings` describes.
+
+    Example:
+        >>> data = DetectionDataModule(Folder("scans"), classes=["Car"], batch_size=2)
+    """
 
     @cached_property
     def box_filters(self) -> BoxFilters:
@@ -103,15 +114,15 @@ class DetectionDataModule(DataModule):
         frames = self.labelled_frames
         shared = (self.dataset, frames, self.selection, self.spec, input_spec, self.augmentation, self.transforms)
         if self.chips is None:
-            return FrameBatchBuilder(*shared, self._paster)
-        return ChipBatchBuilder(*shared, self._paster, self.chips)
+            return FrameBatchBuilder(*shared, self._gt_sampler)
+        return ChipBatchBuilder(*shared, self._gt_sampler, self.chips)
 
     @cached_property
     def _labelled(self) -> np.ndarray:
         return self._with_labels(self.summary.has_boxes)
 
     @cached_property
-    def _paster(self) -> GTSampler | None:
+    def _gt_sampler(self) -> GTSampler | None:
         classes, quota = list(self.stats.class_counts), self.settings.paste.quota
         if quota == "auto":
             quotas = self.choices["paste.quota"].value
@@ -130,10 +141,10 @@ class DetectionDataModule(DataModule):
         names = summary.box_names.tolist()
         counts = dict(zip(names, np.bincount(summary.box_name_index, minlength=len(names)).tolist(), strict=True))
         if settings.classes == "auto":
-            input_spec = np.array([name not in settings.ignore for name in names], bool)
+            listed = np.array([name not in settings.ignore for name in names], bool)
         else:
-            input_spec = ClassSelection(settings.classes, settings.class_map or {}, ()).labels(names) >= 0
-        spec, choices = derive_spec(settings, summary, counts, input_spec[summary.box_name_index])
+            listed = ClassSelection(settings.classes, settings.class_map or {}, ()).labels(names) >= 0
+        spec, choices = derive_spec(settings, summary, counts, listed[summary.box_name_index])
         selection = ClassSelection(spec.classes, settings.class_map or {}, settings.ignore)
         spec, chip_choices = choose_chips(settings, BoxFilters(summary, selection, spec))
         self.choices |= choices | chip_choices

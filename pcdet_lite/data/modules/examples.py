@@ -24,7 +24,7 @@ CHIP_TRIES = 3
 
 @dataclass(frozen=True)
 class FrameBatchBuilder(BatchBuilder):
-    paster: GTSampler | None
+    gt_sampler: GTSampler | None
 
     def compose(self, draw: Draw, rng: np.random.Generator) -> Scene:
         frame = str(self.frames[draw.frame])
@@ -35,9 +35,9 @@ class FrameBatchBuilder(BatchBuilder):
     def _pasted(self, raw: Scene, ground_plane: Sequence[float] | None, rng: np.random.Generator) -> Scene:
         """Objects of unlisted classes are not learned, but they are still in the way."""
         scene = self.selection.select(raw, ())
-        if self.paster is None or not len(scene):
+        if self.gt_sampler is None or not len(scene):
             return scene
-        return self.paster(scene, (raw.boxes or Boxes.of()).geometry, ground_plane, rng)
+        return self.gt_sampler(scene, (raw.boxes or Boxes.of()).geometry, ground_plane, rng)
 
 
 @dataclass(frozen=True)

@@ -47,7 +47,17 @@ class SphereBatchBuilder(BatchBuilder):
 
 
 class SegmentationDataModule(DataModule):
-    """Frames with point labels. Unlabelled points, and those of unlisted or ignored classes, are context only."""
+    """Loads a dataset with point labels for training and validating a segmenter, which learns on spheres.
+
+    Unlabelled points, and those of unlisted or ignored classes, are seen but not learned.
+
+    Args:
+        dataset: The frames, such as `Folder("my_data")`.
+        transforms: Your own augmentations, each called as `transform(scene, rng)` after the built-in ones.
+        seed: Decides the sampling and the augmentation.
+        spec: A checkpoint's classes, range and features. With it, nothing is derived from the data again.
+        **settings: The keys under `data`, which `DataSettings` describes.
+    """
 
     @cached_property
     def stats(self) -> DataStats:

@@ -5,7 +5,8 @@ from collections.abc import Callable
 import numpy as np
 
 from pcdet_lite.data.stats.summary import SplitSummary
-from pcdet_lite.structures import Choice
+from pcdet_lite.io.points.cloud import MAP_COORDINATE
+from pcdet_lite.structures import Choice, UserError
 
 RANGE_MARGIN = 0.05
 MISSING_OBJECTS, MISSING_SHARE = 15, 0.1  # a part this full of points, where this many objects would be, is unlabelled
@@ -29,6 +30,16 @@ def choose_recentre(summary: SplitSummary) -> Choice:
     if (rise := np.ptp(np.percentile(centres[:, 2], [5, 95]))) > max(height, 0.05 * width):
         return Choice(True, f"the ground's height differs by {rounded(rise):,g} from cloud to cloud")
     return Choice(False, "the clouds lie around the origin")
+
+
+def refuse_map_coordinates(summary: SplitSummary) -> None:
+    """Without recentring, float32 would round them, and turning about the origin would leave no point in range."""
+    distances = np.abs(summary.centres[:, :2]).max(axis=1)
+    if (far := distances[(distances >= MAP_COORDINATE) & (distances > 10 * summary.widths)]).size:
+        raise UserError(
+            f"The scans lie {far.max():,.0f} from the origin, as map coordinates do, but data.recentre is false.\n"
+            "Set data.recentre=true, and leave data.point_range at auto or give it around a scan's own centre."
+        )
 
 
 def choose_ground_height(summary: SplitSummary, recentre: bool) -> Choice:

@@ -68,10 +68,10 @@ def _count_frame(dataset: Dataset, frame: str) -> tuple[np.ndarray, np.ndarray]:
     scene, rows = recentre(raw, on_cloud=True), slice(None, None, ceil_div(len(raw.boxes), MOST_BOXES))
     readings = np.stack([boxes.geometry[rows] for boxes in (raw.boxes, *dataset.rival_boxes(frame).values())], axis=1)
     readings[..., :3] -= scene.origin
-    return raw.boxes.geometry[rows], np.array([_count_box(scene.xyz, box) for box in readings])
+    return raw.boxes.geometry[rows], np.array([count_readings(scene.xyz, box) for box in readings])
 
 
-def _count_box(xyz: np.ndarray, readings: np.ndarray) -> np.ndarray:
+def count_readings(xyz: np.ndarray, readings: np.ndarray) -> np.ndarray:
     """[readings] from `[readings, 7]`, all with one x, y and height. A sunken box must not gain by the ground."""
     x, y, z, length, width, height, _ = readings[0].tolist()
     reach = np.hypot(length, width) / 2 + GROUND_SHARE * height

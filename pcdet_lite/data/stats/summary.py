@@ -11,9 +11,9 @@ import numpy as np
 from pcdet_lite.data.cache import cached_arrays
 from pcdet_lite.data.datasets.base import Dataset
 from pcdet_lite.data.loading import parallel_map
+from pcdet_lite.data.stats.label_fit import box_contents, checksum, label_coherence
 from pcdet_lite.processing.cloud_stats import CloudStats
-from pcdet_lite.processing.crop import count_points
-from pcdet_lite.processing.recentre import drop_non_finite, move_origin
+from pcdet_lite.processing.recentre import drop_missed, move_origin
 from pcdet_lite.structures import Boxes, Scene, UserError
 from pcdet_lite.structures.integers import ceil_div
 
@@ -29,18 +29,22 @@ class SplitSummary:
     centres: np.ndarray  # [F, 3] the middle and the ground of each cloud
     widths: np.ndarray  # [F] see CloudStats
     heights: np.ndarray  # [F]
-    point_counts: np.ndarray  # [F] finite points
-    non_finite_counts: np.ndarray  # [F]
+    point_counts: np.ndarray  # [F] real returns
+    missed_counts: np.ndarray  # [F] points with NaN, or at 0, 0, 0
+    checksums: np.ndarray  # [F] of the coordinates
     has_boxes: np.ndarray  # [F] bool: labelled, even if with no object
     has_point_labels: np.ndarray  # [F] bool
     label_counts: np.ndarray  # [F, the dataset's point classes]
+    label_coherence: np.ndarray  # [F] see label_fit
     box_names: np.ndarray  # [names] str
     box_name_index: np.ndarray  # [M] into box_names
     box_frames: np.ndarray  # [M]
     box_geometry: np.ndarray  # [M, 7]
     box_ignore: np.ndarray  # [M] bool
     box_has_velocity: np.ndarray  # [M] bool
-    box_point_counts: np.ndarray  # [M]
+    box_point_counts: np.ndarray  # [M] see label_fit, as for the next two
+    box_fill: np.ndarray  # [M]
+    box_points_below: np.ndarray  # [M]
     feature_names: np.ndarray  # [features] str: those that every frame with points has
     feature_levels: np.ndarray  # [F, features] see CloudStats
     sample_frames: np.ndarray  # [S]
@@ -94,19 +98,21 @@ def _measure(dataset: Dataset, frames: Sequence[str], num_workers: int) -> Array
 def _measure_frame(dataset: Dataset, sampled: int, frame: str) -> tuple[Arrays, Arrays, dict[str, float]]:
     """This frame's part of each array, and by name its sampled features and their levels."""
     raw = read_checked(dataset, frame)
-    scene = drop_non_finite(raw)
-    traits = CloudStats.of(scene)
+    scene = drop_missed(raw)
+    cloud = CloudStats.of(scene)
     boxes = scene.boxes or Boxes.of()
-    local = move_origin(scene, traits.centre)
+    local = move_origin(scene, cloud.centre)
     labels = np.zeros(0, int) if scene.point_labels is None else scene.point_labels
     sample = scene.take(np.random.default_rng(0).choice(len(scene), min(sampled, len(scene)), replace=False))
     return (
         {
-            "centres": traits.centre[None],
-            "widths": np.array([traits.width]),
-            "heights": np.array([traits.height]),
+            "centres": cloud.centre[None],
+            "widths": np.array([cloud.width]),
+            "heights": np.array([cloud.height]),
             "point_counts": np.array([len(scene)]),
-            "non_finite_counts": np.array([len(raw) - len(scene)]),
+            "missed_counts": np.array([len(raw) - len(scene)]),
+            "checksums": np.array([checksum(scene.xyz)]),
+            "label_coherence": np.array([label_coherence(local.xyz, labels, cloud.width)]),
             "has_boxes": np.array([scene.boxes is not None]),
             "has_point_labels": np.array([scene.point_labels is not None]),
             "label_counts": np.bincount(labels[labels >= 0], minlength=len(dataset.point_classes))[None],
@@ -114,9 +120,9 @@ def _measure_frame(dataset: Dataset, sampled: int, frame: str) -> tuple[Arrays, 
             "box_geometry": boxes.geometry,
             "box_ignore": boxes.ignore,
             "box_has_velocity": np.isfinite(boxes.velocity).all(axis=1),
-            "box_point_counts": count_points(local.xyz, (local.boxes or boxes).geometry),
+            **box_contents(local.xyz, (local.boxes or boxes).geometry),
             "sample_xyz": sample.xyz.astype(np.float64),
         },
         sample.features,
-        traits.levels,
+        cloud.levels,
     )

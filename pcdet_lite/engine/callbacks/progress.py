@@ -54,7 +54,7 @@ class RunProgress(ProgressBar):
         else:
             self._show("Scoring", share, describe_time((monotonic() - self._started) * (1 / share - 1)))
 
-    on_test_batch_end = on_validation_batch_end
+    on_test_batch_end = on_validation_batch_end  # type: ignore[assignment]
 
     def teardown(self, trainer: Trainer, pl_module: LightningModule, stage: str) -> None:
         if self._bar is not None:

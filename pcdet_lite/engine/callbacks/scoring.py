@@ -9,6 +9,7 @@ import torch.distributed
 from lightning import Callback, LightningModule, Trainer
 
 from pcdet_lite.data.modules.base import DataModule
+from pcdet_lite.data.splits import spread
 from pcdet_lite.metrics.evaluator import DetectionEvaluator, Evaluator, SegmentationEvaluator
 from pcdet_lite.metrics.report import Report
 from pcdet_lite.models.base import Model
@@ -47,8 +48,11 @@ class Scoring(Callback):
         self.picture_dir = None if picture_dir is None else Path(picture_dir)
         self.submission_dir = None if submission_dir is None else Path(submission_dir)
         self.report = Report()
-        self.examples: list[tuple[Scene, Any]] = []  # the first few scenes and their predictions, on the first rank
+        self.examples: list[
+            tuple[Scene, Any]
+        ] = []  # a few scenes from all over the split and their predictions, on the first rank
         self._records: dict[str, Any] = {}
+        self._pictured: set[str] = set()
 
     def on_validation_batch_end(
         self,
@@ -63,9 +67,13 @@ class Scoring(Callback):
             return
         evaluator = self._evaluator(trainer, pl_module)
         if batch_idx == 0:
-            self.examples, self._records = [], {}
+            self.examples, self._records, data = [], {}, _datamodule(trainer)
+            frames = (
+                data.own_frames(data.test_split) if trainer.testing else data.own_frames("val", data.monitor_frames)
+            )
+            self._pictured = set(spread(frames, PICTURED_FRAMES)) if trainer.is_global_zero else set()
         for scene in batch:
-            if trainer.is_global_zero and len(self.examples) < PICTURED_FRAMES:
+            if scene.frame_id in self._pictured and scene.frame_id not in self._records:
                 self.examples.append((scene, outputs[scene.frame_id]))
                 if self.picture_dir:
                     path = _picture(self.picture_dir, trainer, scene.frame_id)

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from pcdet_lite.io.files.notices import warn_once
 from pcdet_lite.structures import UserError
 
 MAX_POINTS = 500_000_000
@@ -30,3 +31,11 @@ def check_claim(path: Path, count: int, room: int) -> None:
             "It is cut short or damaged. Copy or export it again."
         )
     check_point_count(path, count)
+
+
+def warn_of_surplus(path: Path, count: int, room: int | None, read_all: bool = False) -> None:
+    """Say so if a header counts fewer points than follow it. `room` is None if there are more, but not how many."""
+    if room is None or room > count:
+        held = "more" if room is None else f"{room:,}"
+        outcome = "All are read." if read_all else "Its writer may have been stopped. Only those counted are read."
+        warn_once(path, f"surplus {path.name}", f"its header counts {count:,} points, but it holds {held}. {outcome}")

@@ -35,6 +35,17 @@ class Line:
     def error(self, problem: str) -> UserError:
         return UserError(f"{self.path}, line {self.number}: {problem}")
 
+    def cells(self, width: int) -> list[str]:
+        """The fields, with the empty cells that bring them to `width`, if the line's separators show so many."""
+        if len(self.fields) >= width:
+            return self.fields
+        if separator := find_separator(self.text):
+            return self.fields + [""] * (width - len(self.fields)) * (self.text.count(separator) >= width - 1)
+        cells, fields = self.raw.rstrip("\r\n").split("\t"), iter(self.fields)
+        if len(cells) == width and sum(bool(cell.strip()) for cell in cells) == len(self.fields):
+            return [next(fields) if cell.strip() else "" for cell in cells]
+        return self.fields
+
     def numbers(self, start: int = 0, stop: int | None = None) -> list[float]:
         """`fields[start:stop]` as floats, NaN and infinity included."""
         values = []

@@ -1,20 +1,19 @@
 """The formats of box labels. Each is one file of this folder, and one row of `LABEL_FORMATS`."""
 
-from collections.abc import Callable
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from pcdet_lite.io.files.json_file import read_json
 from pcdet_lite.io.labels.base import Export, LabelFormat
-from pcdet_lite.io.labels.box_text import TEXT, write_boxes
+from pcdet_lite.io.labels.box_text import TEXT
 from pcdet_lite.io.labels.convention import OUR_CONVENTION, BoxConvention
 from pcdet_lite.io.labels.datumaro import DATUMARO
-from pcdet_lite.io.labels.labelcloud import LABELCLOUD, write_labelcloud
+from pcdet_lite.io.labels.labelcloud import LABELCLOUD
 from pcdet_lite.io.labels.supervisely import SUPERVISELY
 from pcdet_lite.io.labels.supervisely_episodes import SUPERVISELY_EPISODES
-from pcdet_lite.io.labels.sustechpoints import SUSTECHPOINTS, write_sustechpoints
+from pcdet_lite.io.labels.sustechpoints import SUSTECHPOINTS
 from pcdet_lite.io.labels.xtreme1 import XTREME1
-from pcdet_lite.structures import Boxes, Detections, UserError
+from pcdet_lite.structures import Boxes, UserError
 
 # The first row that recognises a file reads it.
 LABEL_FORMATS = {
@@ -22,18 +21,6 @@ LABEL_FORMATS = {
 }
 BOX_SUFFIXES = tuple(dict.fromkeys(suffix for row in LABEL_FORMATS.values() for suffix in row.suffixes))
 CONVERSION = "Save each scan's boxes as a .txt file with the scan's name, and a line `x y z l w h yaw class` a box."
-
-
-class BoxFormat(NamedTuple):
-    suffix: str
-    write: Callable[[str | Path, Detections], None]
-
-
-BOX_FORMATS = {
-    "txt": BoxFormat(".txt", write_boxes),
-    "labelcloud": BoxFormat(".json", write_labelcloud),
-    "sustechpoints": BoxFormat(".json", write_sustechpoints),
-}
 
 
 def read_boxes(path: str | Path, convention: BoxConvention = OUR_CONVENTION) -> Boxes:

@@ -30,7 +30,7 @@ _ANGLE_UNITS = {"deg": "degrees", "rad": "radians"}
 
 class Columns(NamedTuple):
     places: dict[str, int]  # by our name; `score` and `track_id` may be missing
-    count: int
+    width: int
     yaw_unit: str | None
 
 
@@ -56,7 +56,7 @@ class _Header:
 
     def _places(self, ours: str) -> list[int]:
         """The columns that may be this one of ours. Our own name outranks its synonyms."""
-        patterns = (ours, _SYNONYMS[ours], *([_CLASS_NUMBER] if ours == "class" else []))
+        patterns = (ours, _SYNONYMS[ours], *([_CLASS_NUMBER.pattern] if ours == "class" else []))
         matches = ([i for i, name in enumerate(self.plain) if re.fullmatch(pattern, name)] for pattern in patterns)
         return next(filter(None, matches), [])
 

@@ -138,14 +138,14 @@ def _class_name(field: str) -> str:
 
 def _parse_columns(line: Line, columns: Columns) -> _Row:
     fields, places = line.fields, columns.places
-    place, surplus = places["class"], len(fields) - columns.count
-    is_ours = [places.get(ours) for ours in _OUR_COLUMNS[: columns.count]] == list(range(columns.count))
+    place, surplus = places["class"], len(fields) - columns.width
+    is_ours = [places.get(ours) for ours in _OUR_COLUMNS[: columns.width]] == list(range(columns.width))
     if is_ours and (surplus > 0 or not all(map(is_number, fields[place + 1 : place + 2]))):
-        return _parse(line, columns.count - place - 1)  # a name with spaces, or a score that the header does not name
+        return _parse(line, columns.width - place - 1)  # a name with spaces, or a score that the header does not name
     if surplus > 0 and not find_separator(line.text):
         fields = _join_name(fields, place, place + surplus + 1)
-    if not max(place, *(places[ours] for ours in GEOMETRY)) < len(fields) <= columns.count:
-        raise line.error(f"it has {len(line.fields)} values, but the header names {columns.count}.")
+    if not max(place, *(places[ours] for ours in GEOMETRY)) < len(fields) <= columns.width:
+        raise line.error(f"it has {len(line.fields)} values, but the header names {columns.width}.")
     if not fields[place]:
         raise line.error("its class is empty. Fill it in, or delete the line.")
     track = fields[places["track_id"]] if places.get("track_id", len(fields)) < len(fields) else None

@@ -83,7 +83,7 @@ class _Writer(SuperviselyWriter):
     def finish(self) -> None:
         super().finish()
         for sequence, scans in self.sequences.items():
-            objects, frames = {}, []
+            objects, frames = dict[str, Json](), []
             for index, (stem, detections) in enumerate(scans.items()):
                 shown, figures = objects_and_figures(sequence, stem, detections)
                 objects |= {item["key"]: item for item in shown}

@@ -38,7 +38,7 @@ class Files:
 
 def find_files(root: Path, without: Path | None = None, exclude: Sequence[str] = ()) -> Files:
     """Four suffixes can be scans or labels. Their folder's name decides, then their content, then their size."""
-    files, unsure = Files(), []
+    files, unsure = Files(), list[Path]()
     for folder, names in walk(root, without, exclude):
         if COORDINATES in names:
             names = _take_scene(folder, names, files)

@@ -56,10 +56,7 @@ class PointCloud:
     def from_rows(cls, path: Path, rows: np.ndarray, columns: Sequence[str] | None) -> PointCloud:
         """Name the columns of `[N, C]`, from a file that does not."""
         width = rows.shape[1]
-        if columns is None:
-            # With six columns or more, the fourth is as often a colour or a normal.
-            known = [*AXES, "intensity"] if width in (4, 5) else [*AXES]
-            columns = known + [f"column_{index + 1}" for index in range(len(known), width)]
+        columns = default_columns(width) if columns is None else columns
         if width < len(AXES):
             raise UserError(f"{path} has {width} values a point, but a point needs at least x, y and z.")
         if len(columns) != width:
@@ -68,6 +65,12 @@ class PointCloud:
                 "Name every column, with _ for one to pass over."
             )
         return cls.from_columns(path, columns, rows.T)
+
+
+def default_columns(width: int) -> list[str]:
+    # With six columns or more, the fourth is as often a colour or a normal.
+    known = [*AXES, "intensity"] if width in (4, 5) else [*AXES]
+    return known + [f"column_{index + 1}" for index in range(len(known), width)]
 
 
 def plain_name(name: str) -> str:

@@ -2,26 +2,27 @@
 
 import re
 import struct
+from collections.abc import Sequence
 from pathlib import Path
-from typing import BinaryIO
 
 import laspy
 import lazrs
 import numpy as np
 from laspy.vlrs.known import GeoKeyDirectoryVlr, WktCoordinateSystemVlr
 
+from pcdet_lite.io.files.atomic import atomic_write
 from pcdet_lite.io.files.binary import bytes_left, open_file
-from pcdet_lite.io.files.limits import check_claim
+from pcdet_lite.io.files.limits import check_claim, warn_of_surplus
 from pcdet_lite.io.files.notices import warn_once
-from pcdet_lite.io.points.cloud import PointCloud, canonical_names, plain_name
-from pcdet_lite.structures import UserError
+from pcdet_lite.io.points.cloud import AXES, PointCloud, canonical_names, plain_name
+from pcdet_lite.io.points.laz_checks import check_record_counts, point_bounds
+from pcdet_lite.structures import UNLABELLED, Segmentation, UserError
 
 _CHUNK_BYTES = 1 << 23
 _FEATURES = (
     *("intensity", "return_number", "number_of_returns", "classification", "user_data", "gps_time"),
     *("red", "green", "blue", "nir"),
 )
-_LAYERS = {6: 9, 7: 10, 8: 11, 9: 10, 10: 12}  # that LAZ compresses apart, by point format
 # GeoTIFF's keys, and its codes for the metre, the foot and the US survey foot.
 _MODEL_TYPE, _GEOGRAPHIC, _HORIZONTAL_UNIT, _VERTICAL_UNIT = 1024, 2, 3076, 4099
 _UNITS = {9001: 1.0, 9002: 0.3048, 9003: 1200 / 3937}
@@ -31,10 +32,13 @@ def read_las(path: Path) -> PointCloud:
     with open_file(path) as file:
         try:
             size = bytes_left(file)
-            _check_record_counts(file, size)
+            check_record_counts(file, size)
             # The parallel decompressor's thread pool would hang in a forked loader worker.
             reader = laspy.LasReader(file, closefd=False, laz_backend=laspy.LazBackend.Lazrs)
-            check_claim(path, reader.header.point_count, _room(file, reader.header, size))
+            (fewest, most), count = point_bounds(file, reader.header, size), reader.header.point_count
+            check_claim(path, count, most)
+            if fewest > count:
+                warn_of_surplus(path, count, None if reader.header.are_points_compressed else fewest)
             file.seek(reader.header.offset_to_point_data)
             _check_units(path, reader.header)
             return PointCloud(*_read_points(path, reader))
@@ -47,7 +51,8 @@ def _read_points(path: Path, reader: laspy.LasReader) -> tuple[np.ndarray, dict[
     sources = [name for name in _FEATURES if name in layout.standard_dimension_names]
     extras = [extra.name for extra in layout.extra_dimensions if extra.num_elements == 1]
     taken = {"x", "y", "z", "", *sources, *canonical_names(path, sources)}
-    names = canonical_names(path, sources + [f"extra_{name}" if plain_name(name) in taken else name for name in extras])
+    renamed = [f"extra_{name}" if plain_name(name) in taken else name for name in extras]
+    names = canonical_names(path, [*AXES, *sources, *renamed])[len(AXES) :]
     columns = dict(zip(names, sources + extras, strict=True))
 
     nothing = laspy.ScaleAwarePointRecord.zeros(1, header=header)
@@ -67,59 +72,23 @@ def _read_points(path: Path, reader: laspy.LasReader) -> tuple[np.ndarray, dict[
     return xyz, features
 
 
-def _unpack(file: BinaryIO, offset: int, layout: str) -> tuple[int, ...]:
-    file.seek(offset)
-    return struct.unpack(layout, file.read(struct.calcsize(layout)))
+def write_labelled_las(source: Path, target: Path, labels: Segmentation, columns: Sequence[str]) -> None:
+    """Copy a LAS or LAZ with its header, records and fields, and with each point's class id in one field.
 
-
-def _check_record_counts(file: BinaryIO, size: int) -> None:
-    """laspy loops over, and allocates for, as many variable-length records as the header claims."""
-    if file.read(4) != b"LASF":
-        raise ValueError("it does not start with LASF")
-    points_start, records = _unpack(file, 96, "<II")
-    end = max(points_start, 54 * records)
-    if _unpack(file, 25, "B")[0] >= 4:  # from version 1.4, more records follow the points
-        position, records = _unpack(file, 235, "<QI")
-        for _ in range(records):
-            position += 60 + _unpack(file, min(position + 20, size), "<Q")[0]
-            end = max(end, position)
-    if end > size:
-        raise ValueError("its header announces more records than it holds")
-    file.seek(0)
-
-
-def _room(file: BinaryIO, header: laspy.LasHeader, size: int) -> int:
-    """The most points that the file can hold."""
-    whole_points = (size - header.offset_to_point_data) // header.point_format.size
-    if not header.are_points_compressed or not header.point_count:
-        return whole_points
-    settings = lazrs.LazVlr(header.vlrs.get("LasZipVlr")[0].record_data)
-    if settings.item_size() != header.point_format.size:
-        raise ValueError("its compression record does not match its points")
-    (table,) = _unpack(file, header.offset_to_point_data, "<q")
-    if table == -1:  # written to a stream, with the table's place at the very end
-        (table,) = _unpack(file, size - 8, "<q")
-    if not 0 < table <= size - 8:
-        raise ValueError("its table of chunks is missing")
-    (chunks,) = _unpack(file, table + 4, "<I")
-    if chunks > whole_points:  # a chunk starts with one whole point
-        return 0
-    if header.point_format.id in _LAYERS:
-        _check_layers(file, header, chunks, table)
-    return chunks * settings.chunk_size()
-
-
-def _check_layers(file: BinaryIO, header: laspy.LasHeader, chunks: int, end: int) -> None:
-    """From point format 6 on, a chunk lists the sizes of its layers, and lazrs allocates whatever they claim."""
-    layers = _LAYERS[header.point_format.id] + header.point_format.num_extra_bytes
-    position = header.offset_to_point_data + 8
-    for _ in range(chunks):
-        if position == end:  # some writers close with an empty chunk
-            break
-        position += header.point_format.size + 4  # the first point, and the count
-        position += 4 * layers + sum(_unpack(file, position, f"<{layers}I"))
-        if position > end:
-            raise ValueError("a chunk announces more bytes than the file holds")
+    That is the first of `columns` that the file has and that can hold every id, or else a new field `label`.
+    """
+    las = laspy.read(source, laz_backend=laspy.LazBackend.Lazrs)
+    fields = {plain_name(field.name): field for field in las.point_format.dimensions if field.num_elements == 1}
+    fitting = (fields[name].name for name in columns if name in fields and fields[name].max >= max(labels.class_ids))
+    if (name := next(fitting, None)) is None:
+        name = "predicted_label" if "label" in fields else "label"
+        las.add_extra_dim(laspy.ExtraBytesParams(name, np.uint32))
+        warn_once(target, "field", f"its classification cannot hold the ids, so they are in a new field, {name}.")
+    las[name] = np.where(labels.labels == UNLABELLED, las[name], labels.ids)
+    for records in filter(None, (las.vlrs, las.evlrs)):  # COPC's index would not fit the new file
+        records[:] = [record for record in records if record.user_id != "copc"]
+    with atomic_write(target) as temporary:
+        las.write(temporary, laz_backend=laspy.LazBackend.Lazrs)
 
 
 def _check_units(path: Path, header: laspy.LasHeader) -> None:

@@ -35,7 +35,7 @@ def read_pcd(path: Path) -> PointCloud:
             case "ascii":
                 values = read_body(path, len(lines), count, types, last=True)
             case "binary":
-                values = read_records(path, file, count, types)
+                values = read_records(path, file, count, types, last=True)
             case "binary_compressed":
                 values = _decompress(path, file, count, fields)
             case other:
@@ -74,6 +74,8 @@ def _decompress(path: Path, file: BinaryIO, count: int, fields: list[tuple[str, 
     packed_bytes, size = (int.from_bytes(file.read(4), "little") for _ in range(2))
     room = min(size, packed_bytes * _LZF_BEST_RATIO) // point_bytes if packed_bytes <= bytes_left(file) else 0
     check_claim(path, count, room)
+    if size // point_bytes > count:
+        raise UserError(f"The header of {path} counts {count:,} points, but it holds {room:,}. Export it again.")
     try:
         data = lzf.decompress(file.read(packed_bytes), count * point_bytes) if count else b""
     except ValueError:

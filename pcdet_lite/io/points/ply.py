@@ -20,11 +20,11 @@ def read_ply(path: Path) -> PointCloud:
         lines = read_header(path, file, "end_header")
         encoding, count, properties = _layout(path, lines)
         types = [np.dtype(_BYTE_ORDERS[encoding] + code) for _, code in properties]
+        last = not any(words[:1] == ["element"] and words[1:2] != ["vertex"] and words[2:] != ["0"] for words in lines)
         if encoding == "ascii":
-            last = sum(words[:1] == ["element"] for words in lines) == 1
             values = read_body(path, len(lines), count, types, last=last)
         else:
-            values = read_records(path, file, count, types)
+            values = read_records(path, file, count, types, last=last)
     return PointCloud.from_columns(path, [name for name, _ in properties], values)
 
 

@@ -57,3 +57,12 @@ def test_augmenting_leaves_the_dataset_s_scene_alone():
     augment(scene, EVERYTHING, np.random.default_rng(0))
     assert np.array_equal(scene.xyz, street("a", PARKED).xyz)
     assert np.array_equal(scene.boxes.geometry, PARKED)
+
+
+@pytest.mark.parametrize(("stated", "spread"), [(0.5, [1, 1, 0]), ((0.5, 0, 0.25), [1, 0, 0.5])])
+def test_objects_move_by_the_stated_spread_along_each_axis(stated, spread):
+    scene = street("a", [(x, y, *CAR[2:]) for x in range(0, 400, 20) for y in range(0, 400, 20)], ground=0, per_box=1)
+    moved = move_objects(scene, Augmentation(object_translation=stated).scaled(2), np.random.default_rng(0))
+    shifts = (moved.boxes.geometry - scene.boxes.geometry)[:, :3]
+    assert shifts.std(axis=0) == pytest.approx(spread, rel=0.12)
+    np.testing.assert_allclose(moved.xyz - scene.xyz, shifts, atol=1e-4)

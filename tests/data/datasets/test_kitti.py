@@ -1,11 +1,14 @@
 import pickle
 import shutil
+import tarfile
 
 import numpy as np
 import pytest
 from PIL import Image
 
 from pcdet_lite.data.datasets.kitti import Kitti
+from pcdet_lite.data.settings import Splits
+from pcdet_lite.data.splits import resolve_splits
 from pcdet_lite.structures import Detections, UserError
 from tests.io.kitti_files import write_frame, write_kitti
 
@@ -68,6 +71,34 @@ def test_without_lists_there_is_no_val_split_and_test_frames_have_ids_of_their_o
     assert kitti.read("testing/000000").boxes is None
     assert kitti.reference("testing/000000").stem == "000000"
     assert {path.parts[-3] for path in kitti.files(["testing/000000"])} == {"testing"}
+
+
+@pytest.fixture(scope="module")
+def whole_kitti(tmp_path_factory):
+    """The names of the download's 7,481 label files."""
+    folder = tmp_path_factory.mktemp("kitti") / "training/label_2"
+    folder.mkdir(parents=True)
+    for number in range(7481):
+        (folder / f"{number:06}.txt").touch()
+    return folder.parents[1]
+
+
+def test_the_whole_download_gets_the_standard_split(whole_kitti):
+    splits = resolve_splits(Kitti(whole_kitti), Splits())
+    assert (len(splits["train"]), len(splits["val"])) == (3712, 3769)
+    assert splits["train"][:4] == ["000000", "000003", "000007", "000009"]
+    assert splits["val"][:4] == ["000001", "000002", "000004", "000005"]
+    assert (splits["train"][-1], splits["val"][-1]) == ("007479", "007480")
+    held_out = resolve_splits(Kitti(whole_kitti), Splits(train="0*"))
+    assert (len(held_out["train"]), held_out["val"][0]) == (5985, "005985")
+
+
+def test_the_standard_split_equals_the_published_lists(whole_kitti, real_data):
+    with tarfile.open(real_data / "kitti_ap/pointgnn_val.tar.xz") as archive:
+        lists = {
+            name: archive.extractfile(f"ImageSets/{name}.txt").read().decode().split() for name in ("train", "val")
+        }
+    assert Kitti(whole_kitti).splits() == lists
 
 
 def test_lists_choose_the_splits_and_train_never_defaults_to_val_frames(tmp_path):

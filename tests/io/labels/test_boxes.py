@@ -7,13 +7,18 @@ from scipy.spatial.transform import Rotation
 
 from pcdet_lite.io import read_points
 from pcdet_lite.io.files import limits
-from pcdet_lite.io.labels import BOX_FORMATS, read_boxes, read_label_file
+from pcdet_lite.io.labels import read_boxes, read_label_file
+from pcdet_lite.io.labels.box_text import write_boxes
 from pcdet_lite.io.labels.convention import BoxConvention
+from pcdet_lite.io.labels.labelcloud import write_labelcloud
+from pcdet_lite.io.labels.sustechpoints import write_sustechpoints
 from pcdet_lite.structures import Detections, UserError
 from tests.io.label_files import datumaro, labelcloud, save, sustechpoints
 
 BOX = [1, 2, 3, 4, 2, 1.5, 0.5]
 KITTI_LINE = "road sign 0 0 0 0 0 0 0 1.5 2 4 1 2 3 0.5\n"
+
+WRITERS = {"txt": write_boxes, "labelcloud": write_labelcloud, "sustechpoints": write_sustechpoints}
 
 
 def assert_the_box(boxes):
@@ -181,11 +186,11 @@ def detections():
     return Detections(boxes, np.linspace(1, 0, 7, dtype=np.float32), np.arange(7), names)
 
 
-@pytest.mark.parametrize("name", BOX_FORMATS)
+@pytest.mark.parametrize("name", WRITERS)
 @pytest.mark.parametrize("rows", [slice(None), slice(4, 5), slice(0)])
 def test_written_boxes_read_back_in_map_coordinates(tmp_path, name, rows):
-    found, path = detections()[rows], tmp_path / f"new/a{BOX_FORMATS[name].suffix}"
-    BOX_FORMATS[name].write(path, found)
+    found, path = detections()[rows], tmp_path / f"new/a{'.txt' if name == 'txt' else '.json'}"
+    WRITERS[name](path, found)
     boxes = read_boxes(path)
     assert boxes.names.tolist() == found.names
     assert_allclose(boxes.geometry, found.boxes, atol=1e-6, rtol=0)
@@ -195,7 +200,7 @@ def test_written_boxes_read_back_in_map_coordinates(tmp_path, name, rows):
 def test_written_labelcloud_boxes_do_not_change_how_their_neighbours_are_read(tmp_path, angle, name):
     paths = [save(tmp_path / f"{yaw}.json", labelcloud((0, 0, yaw))) for yaw in (angle, 0.5)]
     before = [read_boxes(path).geometry for path in paths]
-    BOX_FORMATS["labelcloud"].write(tmp_path / "new.json", detections())
+    write_labelcloud(tmp_path / "new.json", detections())
     assert json.loads((tmp_path / "_classes.json").read_text())["format"] == name
     assert_allclose([read_boxes(path).geometry for path in paths], before)
     assert_allclose(read_boxes(tmp_path / "new.json").geometry, detections().boxes, atol=1e-6, rtol=0)
@@ -204,7 +209,7 @@ def test_written_labelcloud_boxes_do_not_change_how_their_neighbours_are_read(tm
 def test_labelcloud_boxes_are_not_written_among_labels_of_an_unknown_unit(tmp_path):
     mine = save(tmp_path / "a.json", labelcloud((0, 0, 0.5)))
     with pytest.raises(UserError, match="degrees or radians"):
-        BOX_FORMATS["labelcloud"].write(tmp_path / "new.json", detections())
+        write_labelcloud(tmp_path / "new.json", detections())
     assert list(tmp_path.iterdir()) == [mine]
 
 
@@ -216,23 +221,23 @@ def test_evident_radians_outrank_labelclouds_settings(tmp_path):
 @pytest.mark.parametrize("name", ["labelcloud", "sustechpoints"])
 @pytest.mark.parametrize("unit", ["radians", "degrees"])
 def test_written_json_reads_back_under_any_convention(tmp_path, name, unit):
-    BOX_FORMATS[name].write(tmp_path / "a.json", detections())
+    WRITERS[name](tmp_path / "a.json", detections())
     boxes = read_boxes(tmp_path / "a.json", BoxConvention("bottom", unit, swap_sides=True, yaw_clockwise=True))
     assert_allclose(boxes.geometry, detections().boxes, atol=1e-6, rtol=0)
 
 
 def test_written_labelcloud_boxes_follow_the_folders_settings_and_leave_them_alone(tmp_path):
     settings = save(tmp_path / "_classes.json", '{"format": "centroid_rel"}')
-    BOX_FORMATS["labelcloud"].write(tmp_path / "a.json", detections()[:1])
+    write_labelcloud(tmp_path / "a.json", detections()[:1])
     assert json.loads((tmp_path / "a.json").read_text())["objects"][0]["rotations"]["z"] == pytest.approx(-3)
     assert settings.read_text() == '{"format": "centroid_rel"}'
 
 
-@pytest.mark.parametrize("name", BOX_FORMATS)
+@pytest.mark.parametrize("name", WRITERS)
 def test_too_many_boxes_are_refused(tmp_path, monkeypatch, name):
     monkeypatch.setattr(limits, "MAX_BOXES", 6)
-    path = tmp_path / f"a{BOX_FORMATS[name].suffix}"
-    BOX_FORMATS[name].write(path, detections())
+    path = tmp_path / f"a{'.txt' if name == 'txt' else '.json'}"
+    WRITERS[name](path, detections())
     with pytest.raises(UserError, match="more than 6 boxes"):
         read_boxes(path)
 

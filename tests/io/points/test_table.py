@@ -57,3 +57,58 @@ def test_a_bad_table_is_refused_with_the_cause(tmp_path, text, message):
 def test_declared_columns_stand_in_for_a_foreign_header(tmp_path):
     cloud = read(tmp_path, "id,e,n,alt\np1,2,3,4\n", columns=["_", "x", "y", "z"])
     assert np.array_equal(cloud.xyz, [[2, 3, 4]]) and not cloud.features
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "ID East North Height\n1 500000.1 4100000.2 31.5",
+        "Point Northing Easting Elev\n1 4100000.2 500000.1 31.5",
+        "ID X[ft] Y[ft] Z[ft]\n1 500000.1 4100000.2 31.5",
+        "# timestamp px py pz\n1 500000.1 4100000.2 31.5",
+        "X (m) Y (m) Z (m)\n500000.1 4100000.2 31.5",
+        "id,pos.x,pos.y,pos.z\n1,500000.1,4100000.2,31.5",
+        ",0,1,2\n0,500000.1,4100000.2,31.5",
+        "0,1,2\n500000.1,4100000.2,31.5",
+    ],
+)
+def test_a_surveyors_header_is_read_by_name(tmp_path, text):
+    assert read(tmp_path, text).xyz.tolist() == [[500000.1, 4100000.2, 31.5]]
+
+
+@pytest.mark.parametrize("header", ["id a b c", "# Punkt Rechtswert Hochwert Hoehe", "id\tlon\tlat\talt"])
+def test_an_unknown_header_is_refused_and_its_advice_works(tmp_path, header):
+    with pytest.raises(UserError, match=r"data.columns=\[_,x,y,z\]"):
+        read(tmp_path, f"{header}\n1 2 3 4\n")
+    assert read(tmp_path, f"{header}\n1 2 3 4\n", columns=["_", "x", "y", "z"]).xyz.tolist() == [[2, 3, 4]]
+
+
+def test_units_are_reported_and_must_agree(tmp_path, caplog):
+    read(tmp_path, "X[ft] Y[ft] Z[ft]\n1 2 3\n")
+    assert "it is in ft" in caplog.text
+    with pytest.raises(UserError, match="one unit"):
+        read(tmp_path, "X[ft] Y[ft] Z[m]\n1 2 3\n")
+
+
+@pytest.mark.parametrize("separator", [",", ";", "\t"])
+def test_empty_cells_are_missed_returns_that_keep_their_place(tmp_path, separator):
+    cloud = read(tmp_path, "x,y,z,i\n,,,0\n1,2,3,\n,,,7\n4,5,6,9\n".replace(",", separator))
+    np.testing.assert_array_equal(cloud.xyz, [[np.nan] * 3, [1, 2, 3], [np.nan] * 3, [4, 5, 6]])
+    np.testing.assert_array_equal(cloud.features["intensity"], [0, np.nan, 7, 9])
+
+
+def test_a_pts_holds_several_scans_and_must_hold_what_it_counts(tmp_path, caplog):
+    path = tmp_path / "a.pts"
+    path.write_text("2\n1 2 3\n4 5 6\n1\n7 8 9\n")
+    assert read_points(path).xyz[:, 0].tolist() == [1, 4, 7] and not caplog.text
+    path.write_text("1\n1 2 3\n4 5 6\n")
+    assert len(read_points(path)) == 2 and "counts 1 points, but it holds 2" in caplog.text
+    path.write_text("3\n1 2 3\n4 5 6\n")
+    with pytest.raises(UserError, match="announces 3 points"):
+        read_points(path)
+
+
+def test_columns_saved_as_rows_are_refused(tmp_path):
+    np.savetxt(tmp_path / "a.txt", np.ones((3, 100_000)))
+    with pytest.raises(UserError, match="1,000 columns"):
+        read_points(tmp_path / "a.txt")

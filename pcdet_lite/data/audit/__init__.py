@@ -1,0 +1,1 @@
+"""The checks behind `diagnose`. Each is a function that yields findings."""
