@@ -1,28 +1,20 @@
 # @package _global_
-# CenterPoint on pillars, at its published size. centerpoint.yaml explains the keys.
+# CenterPoint on pillars, at its published size. Lengths are the data's, divided by data.length_scale.
+defaults:
+  - /head: center
+  - _self_
+
 model:
   _target_: pcdet_lite.models.CenterPoint
-  voxel_size: auto
-  grid_cells: [512]
-  point_widths: [64]
-  relative_points: false
-  bev_stages:
+  voxel_size: auto  # [x, y] for pillars, or [x, y, z]
+  grid_cells: [512]  # for `auto`: the most cells across a square range and, for voxels, up it
+  point_widths: [64]  # a network over each voxel's points; with none, a voxel is their mean
+  relative_points: false  # give the network offsets within a voxel in place of x and y
+  bev_stages:  # a strided convolution, then `convs` more
     - {width: 64, stride: 2, convs: 3, neck_width: 128}
     - {width: 128, stride: 2, convs: 5, neck_width: 128}
     - {width: 256, stride: 2, convs: 5, neck_width: 128}
-  bev_stride: 4
-  head:
-    _target_: pcdet_lite.nn.CenterHead
-    _partial_: true
-    groups: auto
-    velocity: auto
-    width: 64
-    branch_width: 64
-    heading: vector
-    reach: 0
-    box_weight: 0.25
-    loss_weights: {velocity: 0.2}
-    suppression: {method: rotated, iou: 0.2, radii: null, max_boxes: auto}
+  bev_stride: 4  # the neck brings every stage to this
   score_threshold: 0.1
 
 optimizer:

@@ -1,5 +1,9 @@
 # @package _global_
-# CenterPoint on voxels, for minutes on a CPU. centerpoint.yaml explains the keys.
+# CenterPoint on voxels, for minutes on a CPU. centerpoint_pillar.yaml explains the keys.
+defaults:
+  - /head: center_small
+  - _self_
+
 model:
   _target_: pcdet_lite.models.CenterPoint
   voxel_size: auto
@@ -13,18 +17,6 @@ model:
   bev_stages:
     - {width: 48, stride: 2, convs: 2, neck_width: 32}
   bev_stride: 1
-  head:
-    _target_: pcdet_lite.nn.CenterHead
-    _partial_: true
-    groups: auto
-    velocity: auto
-    width: 32
-    branch_width: null
-    heading: axis
-    reach: 1
-    box_weight: 1.0
-    loss_weights: {size: 2.0, direction: 0.2, velocity: 0.2}
-    suppression: {method: voting, iou: 0.1, radii: null, max_boxes: auto}
   score_threshold: 0.05
 
 optimizer:

@@ -1,20 +1,23 @@
 """Compose a job's config with Hydra, for the command line and for Python alike."""
 
+import inspect
 import logging
+import pkgutil
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, cast
 
 import hydra
 import yaml
 from hydra.core.global_hydra import GlobalHydra
+from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Quote, QuotedString
 from hydra.errors import HydraException
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 
-from pcdet_lite.config.nested import CONF_DIR, Config, Request, key_of, merge_key
+from pcdet_lite.config.nested import CONF_DIR, Config, Request, get_key, key_of, merge_key
 from pcdet_lite.structures.errors import UserError
 
 log = logging.getLogger(__name__)
@@ -37,6 +40,8 @@ def request_of(command: str, composed: DictConfig, overrides: Sequence[str], val
     config, keys = with_defaults(command, _plain(composed)), [key_of(override) for override in overrides]
     if {"experiment", "model"} <= set(keys):
         config |= _replaced_model(command, overrides)
+    for override in overrides:
+        _drop_replaced_keys(config, override, keys)
     for key, value in (values or {}).items():
         if key.partition(".")[0] not in config:
             raise UserError(f"{key} is not a key of {command}. Its keys are: {', '.join(config)}.")
@@ -97,6 +102,19 @@ def _replaced_model(command: str, overrides: Sequence[str]) -> Config:
     log.info(f"model={named} replaces the experiment's {own}, with its own optimizer. The other settings stay.")
     alone = hydra.compose(command, [override for override in overrides if key_of(override) != "experiment"])
     return {section: _plain(alone[section]) for section in ("model", "optimizer") if section in alone}
+
+
+def _drop_replaced_keys(config: Config, override: str, typed: Sequence[str]) -> None:
+    """Hydra merges a typed stage into the preset's. Drop the preset's keys that the new class does not take."""
+    if key_of(override).startswith("model.") and "_target_" in override.partition("=")[2]:
+        key, stated = key_of(override), OverridesParser.create().parse_override(override).value()
+        if isinstance(stated, dict) and "_target_" in stated and isinstance(stage := get_key(config, key), dict):
+            with suppress(ImportError, AttributeError, ValueError):  # building it will name the mistake
+                accepted = inspect.signature(pkgutil.resolve_name(stage["_target_"])).parameters
+                if not any(parameter.kind is parameter.VAR_KEYWORD for parameter in accepted.values()):
+                    for name in set(stage) - {*accepted, *stated, "_partial_"}:
+                        if f"{key}.{name}" not in typed:
+                            del stage[name]
 
 
 def _plain(config: DictConfig) -> Config:

@@ -9,9 +9,11 @@ from pcdet_lite.data.datasets.s3dis import S3DIS
 from pcdet_lite.data.datasets.semantickitti import SemanticKitti
 from pcdet_lite.data.modules.detection import DetectionDataModule
 from pcdet_lite.data.modules.segmentation import SegmentationDataModule
+from pcdet_lite.data.settings import DataSettings
 
 __all__ = [
     "S3DIS",
+    "DataSettings",
     "Dataset",
     "Demo",
     "DetectionDataModule",

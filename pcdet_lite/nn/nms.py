@@ -18,16 +18,20 @@ PAIR_BLOCK = 256
 
 @dataclass(frozen=True)
 class NMS:
-    """A box goes when a better one of its group, which stays, is too close.
+    """Non-maximum suppression: a box goes when a better one of its group, which stays, is too close.
 
-    `rotated` measures that by the IoU of the footprints, and `hulls` by that of their axis-aligned outlines. `voting`
-    is `rotated`, and then averages each box with its near twins. `circle` goes by the distance between the centres.
+    Args:
+        method: `rotated` goes by the IoU of the footprints, and `hulls` by that of their axis-aligned outlines.
+            `voting` is `rotated`, and then averages each box with its near twins. `circle` goes by the centres.
+        iou: The overlap above which a box goes, from 0 to 1.
+        max_boxes: The most to keep of one cloud.
+        radii: For `circle`: each group's distance, in the model's frame. None is the better box's shorter side.
     """
 
     method: Literal["rotated", "hulls", "voting", "circle"]
     iou: NonNegativeFloat
     max_boxes: PositiveInt
-    radii: tuple[PositiveFloat, ...] | None = None  # circle: one for each group, or else the better box's shorter side
+    radii: tuple[PositiveFloat, ...] | None = None
 
     def __post_init__(self) -> None:
         if self.radii is not None and self.method != "circle":

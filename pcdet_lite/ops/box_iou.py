@@ -10,13 +10,29 @@ from pcdet_lite.ops.backend.launch import C_TYPES, launch_over
 
 @on_any_device
 def box_iou_bev(a: Array, b: Array) -> Tensor:
-    """[N, 7] and [M, 7] -> [N, M] IoU of the footprints; float64 if either input is, otherwise float32. No gradient."""
+    """The intersection over union of every pair of boxes' footprints, seen from above. It has no gradient.
+
+    Args:
+        a: `[N, 7]` x y z l w h yaw, with z at the centre and yaw in radians.
+        b: `[M, 7]` in the same unit.
+
+    Returns:
+        `[N, M]` from 0 to 1; float64 if either input is, otherwise float32.
+    """
     return _pairwise(as_tensor(a), as_tensor(b), solid=False)
 
 
 @on_any_device
 def box_iou_3d(a: Array, b: Array) -> Tensor:
-    """[N, 7] and [M, 7] -> [N, M] IoU of the volumes; float64 if either input is, otherwise float32. No gradient."""
+    """The intersection over union of every pair of boxes' volumes. It has no gradient.
+
+    Args:
+        a: `[N, 7]` x y z l w h yaw, with z at the centre and yaw in radians.
+        b: `[M, 7]` in the same unit.
+
+    Returns:
+        `[N, M]` from 0 to 1; float64 if either input is, otherwise float32.
+    """
     return _pairwise(as_tensor(a), as_tensor(b), solid=True)
 
 

@@ -12,7 +12,17 @@ from pcdet_lite.ops.backend.launch import launch_over
 def points_in_boxes(
     xyz: Array, boxes: Array, *, offsets: Offsets | None = None, box_offsets: Offsets | None = None
 ) -> Tensor:
-    """[N] the first of its own cloud's `[M, 7]` boxes that holds each point, or -1. Faces count as inside."""
+    """Find the box that holds each point. Faces count as inside.
+
+    Args:
+        xyz: `[N, 3]` points.
+        boxes: `[M, 7]` x y z l w h yaw, in the points' unit.
+        offsets: `[B + 1]` where each cloud's rows start, and then N. None is one cloud.
+        box_offsets: `[B + 1]` likewise for the boxes.
+
+    Returns:
+        `[N]` the first such box of the point's own cloud, or -1.
+    """
     xyz = as_rows("xyz", xyz, 3).detach()
     boxes = as_boxes("boxes", boxes, beside=xyz)
     offsets, box_offsets = paired_offsets(offsets, xyz, "box_offsets", box_offsets, boxes)

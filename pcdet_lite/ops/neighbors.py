@@ -20,10 +20,20 @@ def ball_query(
     min_radius: float = 0.0,
     nearest: bool = False,
 ) -> Tensor:
-    """[M, max_neighbors] indices of the points around each centre, in the centre's own cloud, padded with -1.
+    """Find the points around each centre, in the centre's own cloud.
 
-    A point is a neighbour if `min_radius <= distance < radius`, or if it lies exactly on the centre. A row holds the
-    lowest indices in rising order or, with `nearest`, the nearest points from near to far.
+    Args:
+        xyz: `[N, 3]` points.
+        centers: `[M, 3]` in the same unit.
+        radius: A neighbour lies nearer than this.
+        max_neighbors: The most to return for a centre.
+        offsets: `[B + 1]` where each cloud's rows start, and then N. None is one cloud.
+        center_offsets: `[B + 1]` likewise for the centres.
+        min_radius: A neighbour lies at least this far away, or exactly on the centre.
+        nearest: Return the nearest from near to far, in place of the lowest indices in rising order.
+
+    Returns:
+        `[M, max_neighbors]` indices into `xyz`, padded with -1.
     """
     xyz = as_rows("xyz", xyz, 3)
     centers = as_rows("centers", centers, 3, beside=xyz)

@@ -13,9 +13,15 @@ STRIP = 2048  # boxes whose overlaps are held at once on CUDA, which keeps the m
 
 @on_any_device
 def nms_bev(boxes: Array, scores: Array, threshold: float) -> Tensor:
-    """Indices of the `[M, 7]` boxes that stay, best first. Equal scores go to the lowest index.
+    """Non-maximum suppression of rotated boxes, seen from above. Equal scores go to the lowest index.
 
-    A box goes if its footprint's IoU with a better box that stays is above `threshold`.
+    Args:
+        boxes: `[M, 7]` x y z l w h yaw, with yaw in radians.
+        scores: `[M]`.
+        threshold: A box goes if its IoU with a better box that stays is above this.
+
+    Returns:
+        The indices of the boxes that stay, best first.
     """
     boxes, scores = as_boxes("boxes", boxes), as_tensor(scores).detach()
     if scores.shape != boxes.shape[:1]:

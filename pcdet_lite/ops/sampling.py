@@ -14,10 +14,16 @@ THREADS = 512  # kThreads in farthest_point_sample.cu
 def farthest_point_sample(
     xyz: Array, count: int, *, offsets: Offsets | None = None, features: Array | None = None
 ) -> Tensor:
-    """[B, count] indices: each cloud's first point, then always the point farthest from those chosen so far.
+    """Take each cloud's first point, then always the point farthest from those taken. Ties go to the lowest index.
 
-    With `features` [N, C], distance is measured on xyz and the features together. Ties go to the lowest index.
-    No point is chosen twice, even among duplicates, and -1 follows once a cloud is used up.
+    Args:
+        xyz: `[N, 3]` points.
+        count: How many to take from each cloud.
+        offsets: `[B + 1]` where each cloud's rows start, and then N. None is one cloud.
+        features: `[N, C]` values that count towards the distance, as xyz does.
+
+    Returns:
+        `[B, count]` indices into `xyz`. None comes twice, and -1 follows once a cloud is used up.
     """
     xyz = as_rows("xyz", xyz, 3)
     offsets = as_offsets("offsets", offsets, xyz)

@@ -21,9 +21,14 @@ BITS = {
 
 @on_any_device
 def segment_max(values: Array, offsets: Offsets) -> Tensor:
-    """[E, C] -> [S, C]: the maximum over each run of rows `offsets[s]:offsets[s + 1]`, and 0 for an empty run.
+    """The maximum over each run of rows. The gradient goes to the first maximum, and NaN is passed on.
 
-    The gradient goes to the first maximum. The result has the type of `values`, and NaN is passed on.
+    Args:
+        values: `[E, C]` of any float type.
+        offsets: `[S + 1]`; run `s` is `values[offsets[s]:offsets[s + 1]]`.
+
+    Returns:
+        `[S, C]` in the type of `values`, with 0 for an empty run.
     """
     values = as_rows("values", values)
     offsets = as_offsets("offsets", offsets, values)

@@ -30,14 +30,23 @@ MAX_CELLS_PER_AXIS = 2**24  # float32 counts no further in whole numbers
 
 @dataclass(frozen=True)
 class Voxels:
-    """The occupied voxels, cloud by cloud, in the order of their first points."""
+    """The V occupied voxels, cloud by cloud, in the order of their first points.
 
-    coords: Tensor  # [V, 4] int64: cloud, z, y, x
-    point_voxel: Tensor  # [N] int64: each point's voxel, or -1 if it is out of range or was dropped
-    counts: Tensor  # [V] int64: the points kept in each voxel
-    grid: tuple[int, int, int]  # cells along z, y, x
-    dropped_points: int  # in range, but lost to `max_points` or `max_voxels`
-    dropped_voxels: int  # occupied, but lost to `max_voxels`
+    Args:
+        coords: `[V, 4]` int64 cloud, z, y, x.
+        point_voxel: `[N]` int64 each point's voxel, or -1 if it is out of range or was dropped.
+        counts: `[V]` int64 the points kept in each voxel.
+        grid: The cells along z, y and x.
+        dropped_points: Those in range that `max_points` or `max_voxels` removed.
+        dropped_voxels: Those that `max_voxels` removed.
+    """
+
+    coords: Tensor
+    point_voxel: Tensor
+    counts: Tensor
+    grid: tuple[int, int, int]
+    dropped_points: int
+    dropped_voxels: int
 
     def mean(self, values: Array) -> Tensor:
         """[N, C] per point -> [V, C] per voxel, with gradient."""
@@ -82,10 +91,18 @@ def voxelize(
     max_points: int | None = None,
     max_voxels: int | None = None,
 ) -> Voxels:
-    """Sort `[N, 3 or more]` points, xyz first, into voxels of `voxel_size` (x, y, z) that cover `point_range`.
+    """Sort points into voxels. No point in range is lost unless you give a cap, which keeps the first to arrive.
 
-    The range is xyz min, then xyz max; its upper faces and NaN are outside. No other point is lost unless a cap is
-    given: `max_points` per voxel and `max_voxels` per cloud keep the first to arrive, and the result counts the rest.
+    Args:
+        points: `[N, 3 or more]`, xyz first.
+        voxel_size: One side, or x, y and z, in the points' unit.
+        point_range: xyz min, then xyz max. Its upper faces and NaN are outside.
+        offsets: `[B + 1]` where each cloud's rows start, and then N. None is one cloud.
+        max_points: The most to keep in a voxel.
+        max_voxels: The most to keep in a cloud.
+
+    Returns:
+        The occupied voxels, and each point's voxel.
     """
     points = as_rows("points", points).detach()
     if points.shape[1] < 3:

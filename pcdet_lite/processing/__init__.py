@@ -1,1 +1,1 @@
-"""The stages that training and prediction share: recentre, crop, fit and pack."""
+"""The stages that training and prediction share: recentre, crop, make the model's input, and pack."""

@@ -11,7 +11,7 @@ EVALUATION_SEED = 0
 
 
 def to_model_input(scene: Scene, data: DataSpec, input_spec: InputSpec, rng: np.random.Generator) -> Scene:
-    """The scene in the model's frame, with the model's features, scaled, and as many points as the model wants."""
+    """Select and normalize the features, shift and scale the coordinates, and resample as `input_spec` asks."""
     scene = select_features(scene, data.features)
     if input_spec.num_points is not None and len(scene):
         scene = scene.take(sample_points(len(scene), input_spec.num_points, rng))

@@ -14,19 +14,33 @@ if TYPE_CHECKING:  # the file readers use these records, and must import without
 
 @dataclass(frozen=True)
 class Batch:
-    """B clouds in the model's own frame. Cloud `b` owns `points[offsets[b]:offsets[b + 1]]`, and boxes likewise."""
+    """B clouds and their labels in the model's frame, packed end to end.
 
-    points: Tensor  # [N, 3 + F] float32: xyz, then the scaled features
-    offsets: Tensor  # [B + 1] int64
-    boxes: Tensor  # [M, 7] float32; within a cloud, ignored boxes come last
-    box_labels: Tensor  # [M] int64; -1 for a box of an ignored class
-    box_ignore: Tensor  # [M] bool: no loss may count these as objects or as background
-    box_velocity: Tensor  # [M, 2] float32; NaN where unknown
-    box_offsets: Tensor  # [B + 1] int64
-    point_labels: Tensor | None  # [N] int64, or UNLABELLED
-    extent: tuple[float, ...]  # xyz min, xyz max of the space that holds every point; grids cover it
+    Args:
+        points: `[N, 3 + F]` float32 xyz, then the scaled features.
+        offsets: `[B + 1]` int64; cloud `b` is `points[offsets[b]:offsets[b + 1]]`.
+        boxes: `[M, 7]` float32 x y z l w h yaw. Within a cloud, ignored boxes come last.
+        box_labels: `[M]` int64 indices into `data.classes`; -1 for a box of an ignored class.
+        box_ignore: `[M]` bool. No loss may count these boxes as objects or as background.
+        box_velocity: `[M, 2]` float32 per second; NaN where unknown.
+        box_offsets: `[B + 1]` int64, as `offsets`.
+        point_labels: `[N]` int64 indices into `data.classes`, or `UNLABELLED`. None for a detector.
+        extent: xyz min, xyz max of the space that holds every point. Grids cover it.
+        frame_ids: Each cloud's frame.
+        origins: `[B, 3]` float64, where each cloud's (0, 0, 0) lies in its file.
+    """
+
+    points: Tensor
+    offsets: Tensor
+    boxes: Tensor
+    box_labels: Tensor
+    box_ignore: Tensor
+    box_velocity: Tensor
+    box_offsets: Tensor
+    point_labels: Tensor | None
+    extent: tuple[float, ...]
     frame_ids: tuple[str, ...]
-    origins: np.ndarray  # [B, 3] float64: where each cloud's (0, 0, 0) lies in its file
+    origins: np.ndarray
 
     def __len__(self) -> int:
         return len(self.frame_ids)

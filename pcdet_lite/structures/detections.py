@@ -16,14 +16,23 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Detections:
-    """The objects found in one cloud, best first."""
+    """The M objects found in one cloud, best first, in the cloud's own coordinates and unit.
 
-    boxes: np.ndarray  # [M, 7] float64: x y z l w h yaw
-    scores: np.ndarray  # [M]
-    labels: np.ndarray  # [M] int64 indices into `classes`
+    Args:
+        boxes: `[M, 7]` float64 x y z l w h yaw, with z at the centre and yaw in radians from +x towards +y.
+        scores: `[M]` from 0 to 1.
+        labels: `[M]` int64 indices into `classes`.
+        classes: The names of the model's classes.
+        velocity: `[M, 2]` vx and vy per second, from a model that predicts them or from a tracker.
+        track_ids: `[M]` int64 from a tracker, an object's id throughout its sequence.
+    """
+
+    boxes: np.ndarray
+    scores: np.ndarray
+    labels: np.ndarray
     classes: tuple[str, ...]
-    velocity: np.ndarray | None = None  # [M, 2] m/s, from a model that predicts it
-    track_ids: np.ndarray | None = None  # [M] int64, from a tracker: an object's id throughout its sequence
+    velocity: np.ndarray | None = None
+    track_ids: np.ndarray | None = None
 
     @classmethod
     def empty(cls, classes: tuple[str, ...]) -> Detections:

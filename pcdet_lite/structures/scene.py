@@ -25,13 +25,21 @@ def join_track_ids(parts: Sequence[Boxes] | Sequence[Detections]) -> np.ndarray 
 
 @dataclass(frozen=True)
 class Boxes:
-    """Labelled objects. A box is `x y z l w h yaw`: gravity centre, `l` along the heading, yaw from +x towards +y."""
+    """The M labelled objects of one frame. `Boxes.of` builds them from lists.
 
-    geometry: np.ndarray  # [M, 7] float64
-    names: np.ndarray  # [M] str
-    ignore: np.ndarray  # [M] bool: neither an object nor background
-    velocity: np.ndarray  # [M, 2] float64, m/s; NaN where unknown
-    track_ids: np.ndarray | None = None  # [M] int64: an object's id throughout its sequence, or NO_TRACK
+    Args:
+        geometry: `[M, 7]` float64 x y z l w h yaw: the centre, `l` along the heading, and radians from +x towards +y.
+        names: `[M]` str, the classes.
+        ignore: `[M]` bool; such a box is neither an object nor background.
+        velocity: `[M, 2]` float64 vx and vy per second; NaN where unknown.
+        track_ids: `[M]` int64, an object's id throughout its sequence, or `NO_TRACK`.
+    """
+
+    geometry: np.ndarray
+    names: np.ndarray
+    ignore: np.ndarray
+    velocity: np.ndarray
+    track_ids: np.ndarray | None = None
 
     @classmethod
     def of(
@@ -81,16 +89,27 @@ class Boxes:
 
 @dataclass(frozen=True)
 class Scene:
-    """One cloud with z up. `origin + xyz` is in the coordinates of the file; so is `origin +` a box's centre."""
+    """One cloud with z up, and its labels.
+
+    Args:
+        frame_id: Names it in messages and results.
+        xyz: `[N, 3]` in the file's unit; float32, or float64 until map coordinates are recentred.
+        features: Other columns by name, each `[N]`.
+        boxes: None means not labelled, which differs from holding no object.
+        point_labels: `[N]` integer indices into the dataset's `point_classes`, or `UNLABELLED`.
+        origin: `[3]` float64. Added to a point or to a box's centre, it gives the file's coordinates.
+        timestamp: In seconds, for a scan of a sequence.
+        pose: `[4, 4]` float64, from the file's coordinates to the sequence's fixed frame.
+    """
 
     frame_id: str
-    xyz: np.ndarray  # [N, 3] float32, or float64 until map coordinates are recentred
-    features: dict[str, np.ndarray] = field(default_factory=dict)  # named columns, each [N]
-    boxes: Boxes | None = None  # None: not labelled, which differs from holding no object
-    point_labels: np.ndarray | None = None  # [N] integer class indices, or UNLABELLED
-    origin: np.ndarray = field(default_factory=lambda: np.zeros(3))  # [3] float64
-    timestamp: float | None = None  # in seconds, for a scan of a sequence
-    pose: np.ndarray | None = None  # [4, 4] float64, from the file's coordinates to the sequence's fixed frame
+    xyz: np.ndarray
+    features: dict[str, np.ndarray] = field(default_factory=dict)
+    boxes: Boxes | None = None
+    point_labels: np.ndarray | None = None
+    origin: np.ndarray = field(default_factory=lambda: np.zeros(3))
+    timestamp: float | None = None
+    pose: np.ndarray | None = None
 
     def __len__(self) -> int:
         return len(self.xyz)

@@ -13,21 +13,36 @@ Measurement = Callable[[Sequence[np.ndarray]], Mapping[str, np.ndarray]]
 
 @dataclass(frozen=True)
 class DataSpec:
-    """The data as a model knows it. It is fixed when training starts and travels in the checkpoint."""
+    """The data as a model knows it. It is fixed when training starts, and saved in the checkpoint.
+
+    Args:
+        classes: The names of the classes that are learned.
+        point_range: xyz min, xyz max in the data's unit, after any recentring.
+        features: The input columns beside xyz.
+        feature_scaling: For each feature, the mean to subtract and the spread to divide by.
+        recentre: Move each cloud to its own centre first, as map coordinates need.
+        ground_height: Subtracted from z, in the data's unit.
+        length_scale: Then all lengths are divided by this, which gives the model's frame.
+        velocity: Whether the boxes have one.
+        object_diagonal: Of the large objects, seen from above. Tiles overlap by it.
+        chip_range: A range around a chip's own centre, if the model learns on chips.
+        class_ids: For a segmenter, how the dataset's label files number the classes.
+        unlabelled_id: The id that those files give a point with no class.
+        usual: The least and the most of each statistic of the training clouds. `predict` warns of input outside.
+    """
 
     classes: tuple[str, ...]
-    point_range: tuple[float, ...]  # xyz min, xyz max, in the data's units, after any recentring
+    point_range: tuple[float, ...]
     features: tuple[str, ...] = ()
-    feature_scaling: tuple[tuple[float, float], ...] = ()  # a mean and a spread for each feature
-    recentre: bool = False  # move each cloud to its own centre first, as map coordinates need
-    ground_height: float = 0.0  # taken from z...
-    length_scale: float = 1.0  # ...before all lengths are divided by this
-    velocity: bool = False  # whether the boxes have one
-    object_diagonal: float = 0.0  # of the large objects, seen from above; tiles overlap by it
-    chip_range: tuple[float, ...] | None = None  # around a chip's own centre, if the model learns on chips
-    class_ids: tuple[int, ...] = ()  # segmentation: how the dataset's label files number the classes...
-    unlabelled_id: int = 0  # ...and a point that has none
-    # The least and the most that the training clouds measure, by trait. Prediction compares its input with them.
+    feature_scaling: tuple[tuple[float, float], ...] = ()
+    recentre: bool = False
+    ground_height: float = 0.0
+    length_scale: float = 1.0
+    velocity: bool = False
+    object_diagonal: float = 0.0
+    chip_range: tuple[float, ...] | None = None
+    class_ids: tuple[int, ...] = ()
+    unlabelled_id: int = 0
     usual: dict[str, tuple[float, float]] = field(default_factory=dict, compare=False)
 
     @property
@@ -44,25 +59,41 @@ class DataSpec:
 
 @dataclass(frozen=True)
 class InputSpec:
-    """What a model needs of each cloud. Lengths are in the model's frame."""
+    """What a model needs of each cloud. Lengths are in the model's frame.
 
-    num_points: int | None = None  # exactly this many points, in random order
-    grid_multiple: tuple[float, float, float] | None = None  # the batch's extent grows to a multiple of this
-    cell_size: float | None = None  # one point for each occupied cell of this side...
-    max_points: int | None = None  # ...and then no more than this many
-    sphere_radius: float | None = None  # spheres of this radius, in place of whole clouds
+    Args:
+        num_points: Exactly this many points, in random order.
+        grid_multiple: The batch's extent grows to a multiple of these x, y and z.
+        cell_size: Keep one point for each occupied cell of this side.
+        max_points: Then keep no more than this many.
+        sphere_radius: Train on spheres of this radius, in place of whole clouds.
+    """
+
+    num_points: int | None = None
+    grid_multiple: tuple[float, float, float] | None = None
+    cell_size: float | None = None
+    max_points: int | None = None
+    sphere_radius: float | None = None
 
 
 @dataclass(frozen=True)
 class DataStats:
-    """Measurements of the training split, in the data's units, from which `auto` settings are derived."""
+    """Measurements of the training split, in the data's unit, from which a model's `auto` settings are computed.
+
+    Args:
+        frames: The labelled frames.
+        points_per_frame: The median count inside the range.
+        class_counts: The boxes left to learn, or the labelled points, of each class.
+        box_sizes: Each class's median l, w and h.
+        objects_per_view: The mean count in a frame, or in a chip.
+        measure: Runs a function on a fixed sample of the training clouds, and caches the arrays that it returns.
+    """
 
     frames: int
-    points_per_frame: float  # the median count inside the range
-    class_counts: dict[str, int]  # boxes left to learn, or labelled points
-    box_sizes: dict[str, tuple[float, ...]]  # each class's median l, w, h
-    objects_per_view: float = 0.0  # the mean of a frame, or of a chip
-    # Runs a model's own measurement on a fixed sample of the training clouds, and caches the result.
+    points_per_frame: float
+    class_counts: dict[str, int]
+    box_sizes: dict[str, tuple[float, ...]]
+    objects_per_view: float = 0.0
     measure: Callable[[Measurement], Mapping[str, np.ndarray]] | None = field(default=None, repr=False, compare=False)
 
 

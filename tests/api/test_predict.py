@@ -1,3 +1,4 @@
+import json
 import shutil
 from unittest import mock
 
@@ -134,6 +135,33 @@ def test_a_wrong_argument_is_named(trained, scans, tmp_path, override, word):
 def test_a_loaded_model_reads_files_by_the_columns_that_it_was_trained_with(trained, tmp_path):
     content = torch.load(trained.ckpt, weights_only=True)
     content["pcdet_lite"]["config"]["data"]["columns"] = ["x", "y", "z", "ring", "intensity"]
+    torch.save(content, tmp_path / "a.ckpt")
+    np.save(tmp_path / "a.npy", [[5, 0, 0, 31, 0.25]])
+    assert pcdet_lite.load(tmp_path / "a.ckpt").scene_of(tmp_path / "a.npy").features["intensity"].tolist() == [0.25]
+
+
+def test_the_best_threshold_is_each_class_s_own_from_validation(trained, scans, tmp_path):
+    model, scores = pcdet_lite.load(trained.ckpt), json.loads((trained.folder / "metrics.json").read_text())
+    assert model.best_thresholds == {key.split("/")[2]: value for key, value in scores.items() if "/threshold/" in key}
+    everything = model.predict(scans / "a.1.bin", 0.0)
+    content = torch.load(trained.ckpt, weights_only=True)
+    cut = float(everything.scores[2])
+    content["pcdet_lite"]["best_thresholds"] = dict.fromkeys(model.data.classes, 1.0) | {everything.names[2]: cut}
+    torch.save(content, tmp_path / "a.ckpt")
+    keys = (f"ckpt={tmp_path / 'a.ckpt'}", f"input={scans / 'a.1.bin'}", "score_threshold=best")
+    run("predict", *keys, f"output={tmp_path / 'out'}").succeeded()
+    kept = (everything.labels == everything.labels[2]) & (everything.scores >= cut)
+    assert len((tmp_path / "out/a.1.txt").read_text().splitlines()) == kept.sum()
+
+    del content["pcdet_lite"]["best_thresholds"]
+    torch.save(content, tmp_path / "a.ckpt")
+    run("predict", *keys, f"output={tmp_path / 'old'}").refused("records none")
+
+
+def test_a_checkpoint_with_no_run_config_keeps_its_columns(trained, tmp_path):
+    model = pcdet_lite.load(trained.ckpt)
+    model.columns, content = ["x", "y", "z", "ring", "intensity"], {"state_dict": model.state_dict()}
+    model.on_save_checkpoint(content)
     torch.save(content, tmp_path / "a.ckpt")
     np.save(tmp_path / "a.npy", [[5, 0, 0, 31, 0.25]])
     assert pcdet_lite.load(tmp_path / "a.ckpt").scene_of(tmp_path / "a.npy").features["intensity"].tolist() == [0.25]

@@ -3,8 +3,9 @@ import pytest
 import yaml
 
 from pcdet_lite import build_datamodule, build_model
-from pcdet_lite.config.compose import compose_request
-from pcdet_lite.data import Demo, SegmentationDataModule
+from pcdet_lite.config.compose import compose_request, own_hydra, request_of
+from pcdet_lite.config.nested import CONF_DIR
+from pcdet_lite.data import DataSettings, Demo, SegmentationDataModule
 from tests.commands import CONF, run
 
 
@@ -52,3 +53,20 @@ def test_a_dict_changes_only_its_own_keys_even_inside_another_hydra_program(tmp_
         head = build_model("centerpoint_pillar_small", data, head={"width": 16}).hparams["head"]
         assert hydra.compose("mine") == {"a": 1}
     assert (head.keywords["width"], head.keywords["heading"]) == (16, "axis")
+
+
+def test_another_head_comes_without_the_old_one_s_keys(tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(CONF_DIR.parent / "examples/plugin")
+    (tmp_path / "head").mkdir()
+    head = {"_target_": "crates.FixedSizeHead", "_partial_": True, "side": 2}
+    (tmp_path / "head/fixed.yaml").write_text(f"# @package model.head\n{yaml.safe_dump(head)}")
+    for model in ("centerpoint", "centerpoint_pillar_small"):
+        assert compose_request("train", {"model": model, "head": "fixed"}, tmp_path).config["model"]["head"] == head
+    typed = ["model=centerpoint", "++model.head={_target_: crates.FixedSizeHead, side: 2}"]
+    with own_hydra():
+        assert request_of("train", hydra.compose("train", typed), typed).config["model"]["head"] == head
+
+
+def test_the_shared_keys_in_yaml_are_the_settings_defaults():
+    stated = yaml.safe_load((CONF_DIR / "shared_data.yaml").read_text())
+    assert DataSettings(**{k: v for k, v in stated.items() if k not in ("transforms", "benchmark")}) == DataSettings()

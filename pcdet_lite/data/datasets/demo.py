@@ -41,7 +41,12 @@ KINDS = {
 
 
 class Demo(Dataset):
-    """A 48-beam lidar among cars, pedestrians, cyclists and clutter, with boxes and point labels."""
+    """Generated streets: a 48-beam lidar among cars, pedestrians, cyclists and clutter, with boxes and point labels.
+
+    Args:
+        train_frames: How many frames train.
+        val_frames: How many validate, and how many test.
+    """
 
     point_classes = POINT_CLASSES
 

@@ -24,9 +24,15 @@ OWN_VEHICLE = 1.0  # metres from the lidar in x and y, within which the points a
 
 
 class NuScenes(Dataset):
-    """Each sample's key scan with the sweeps before it, in the key lidar's frame. Frame ids are sample tokens.
+    """nuScenes (Caesar et al., 2020): each sample's key scan with the sweeps before it, in the key lidar's frame.
 
-    `version` names the folder of tables. `v1.0-test`, where it lies beside them, is the test split.
+    Frame ids are sample tokens, and lengths are in metres.
+
+    Args:
+        root: The folder that holds `samples/` and the tables.
+        version: The folder of tables, such as `v1.0-mini`. `v1.0-test`, where it lies beside them, is the test split.
+        sweeps: The scans in a cloud, the key scan included.
+        cache_dir: Where the tables are kept as arrays. None is the user's cache folder.
     """
 
     def __init__(

@@ -21,7 +21,12 @@ VAL_AREA = "Area_5"
 
 
 class S3DIS(Dataset):
-    """Frame ids are `Area_1/office_3`. Text is slow to read, so each room is cached as arrays on first use."""
+    """S3DIS (Armeni et al., 2016): rooms with colours and point labels, in metres. Frame ids are `Area_1/office_3`.
+
+    Args:
+        root: The folder that holds `Area_1` to `Area_6`.
+        cache_dir: Where each room is kept as arrays, since its text is slow to read. None is the user's cache folder.
+    """
 
     point_classes = CLASSES
 

@@ -38,7 +38,11 @@ VAL_SEQUENCES, TEST_SEQUENCES = ["08"], [str(number) for number in range(11, 22)
 
 
 class SemanticKitti(Dataset):
-    """Frame ids are `08/000720`. Poses and calibration are not needed."""
+    """SemanticKITTI (Behley et al., 2019): single scans with point labels, in metres. Frame ids are `08/000720`.
+
+    Args:
+        root: The folder that holds `sequences/`. Poses and calibration are not needed.
+    """
 
     point_classes = tuple(CLASS_IDS)
     point_class_ids = tuple(ids[0] for ids in CLASS_IDS.values())

@@ -1,4 +1,4 @@
-"""Give each `auto` under `data` a value, from the survey of the training split."""
+"""Give each `auto` under `data` a value, from the statistics of the training split."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
@@ -32,7 +32,7 @@ def derive_spec(
 ) -> tuple[DataSpec, dict[str, Choice]]:
     """The spec, and the choices made for it.
 
-    `label_counts` counts the labels under the dataset's own names. `boxes` masks the survey's boxes that matter.
+    `label_counts` counts the labels under the dataset's own names. `boxes` masks the summary's boxes that matter.
     """
     choices: dict[str, Choice] = {}
 

@@ -16,7 +16,7 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class BoxFilters:
-    """Masks over the survey's boxes. Each filter applies to what the one before it kept."""
+    """Masks over the summary's boxes. Each filter applies to what the one before it kept."""
 
     summary: SplitSummary
     selection: ClassSelection
