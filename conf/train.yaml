@@ -16,7 +16,7 @@ defaults:
 seed: 0
 run_dir: runs/${now:%Y-%m-%d_%H-%M-%S}
 resume: null  # a checkpoint to continue, or `auto` for the one in run_dir
-init_from: null  # a checkpoint whose weights start a new run, which may have other classes or features
+init_from: null  # a checkpoint whose weights start a new run; with no model=, its network comes along
 checkpoint_every: null  # steps; last.ckpt is also saved after every epoch
 monitor: val/mAP  # picks best.ckpt, and ranks a sweep
 monitor_frames: null  # validate on only this many frames while training; the final scores cover all

@@ -78,7 +78,8 @@ class _Tally:
             for label, count in zip(*np.unique(result.labels, return_counts=True), strict=True):
                 self.counts[names.get(label, "unusable points")] += int(count)
         if isinstance(self.model, Detector) and not self.model.tile:
-            seen = in_range(recentre(Scene("", scene.xyz), self.model.data.recentre).xyz, self.model.data.view)
+            data, xyz = self.model.data, Scene("", scene.xyz)
+            seen = in_range(recentre(xyz, data.recentre).xyz, self.model.input_spec.crop_range(data.view))
             self.points, self.outside = self.points + len(seen), self.outside + int((~seen).sum())
 
     def print(self, written: int, output: Path) -> None:

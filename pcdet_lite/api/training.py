@@ -10,7 +10,7 @@ from pydantic import NonNegativeInt, PositiveInt
 from pcdet_lite.api.console import print_report
 from pcdet_lite.api.plan import describe_plan
 from pcdet_lite.api.results import TrainResult
-from pcdet_lite.checkpoints.load import Checkpoint
+from pcdet_lite.checkpoints.load import Checkpoint, read_checkpoint
 from pcdet_lite.checkpoints.plugins import import_plugins
 from pcdet_lite.config.factory import make_datamodule, make_model, model_class
 from pcdet_lite.config.instantiate import instantiate, validate
@@ -27,6 +27,7 @@ from pcdet_lite.engine.callbacks.throughput import Throughput
 from pcdet_lite.engine.distributed import launch_ranks, shared_folder
 from pcdet_lite.engine.finetune import make_model_from
 from pcdet_lite.engine.loggers import RunLoggers
+from pcdet_lite.engine.pretrained import align_data, takes_network, with_network_of
 from pcdet_lite.engine.resume import announce, checkpoint_to_resume, claim_folder, resumed_config
 from pcdet_lite.engine.run_dir import RunFolder
 from pcdet_lite.engine.run_length import check_batch_counts, check_length
@@ -42,6 +43,10 @@ log = logging.getLogger(__name__)
 def run(request: Request) -> TrainResult:
     import_plugins(request.config["plugins"])
     resumed = checkpoint_to_resume(request.config)
+    pretrained = None
+    if takes_network(request):
+        pretrained = resumed or read_checkpoint(request.config["init_from"], request.config["plugins"])
+        request = with_network_of(pretrained, request, resuming=resumed is not None)
     config = request.config if resumed is None else resumed_config(request, resumed)
     loggers, step = RunLoggers(), resumed.step if resumed else 0
     with (
@@ -52,13 +57,15 @@ def run(request: Request) -> TrainResult:
         if ranks.broadcast(step) != step:
             raise UserError("The nodes do not see the same checkpoint. Keep run_dir on storage that they share.")
         config["run_dir"] = str(folder.path)
-        scores = _fit(config, folder, resumed, loggers)
+        scores = _fit(config, folder, resumed, pretrained, loggers)
     if ranks.is_global_zero:
         log.info(f"\nRun folder: {folder.path}")
     return TrainResult(folder.path, folder.checkpoints / "best.ckpt", folder.checkpoints / "last.ckpt", scores)
 
 
-def _fit(config: Config, folder: RunFolder, resumed: Checkpoint | None, loggers: RunLoggers) -> dict[str, float]:
+def _fit(
+    config: Config, folder: RunFolder, resumed: Checkpoint | None, pretrained: Checkpoint | None, loggers: RunLoggers
+) -> dict[str, float]:
     seed = validate(NonNegativeInt, config["seed"], "seed")
     every = validate(PositiveInt | None, config["checkpoint_every"], "checkpoint_every")
     scoring = Scoring(instantiate(config["data"].get("benchmark"), "data.benchmark"), folder.pictures)
@@ -67,7 +74,7 @@ def _fit(config: Config, folder: RunFolder, resumed: Checkpoint | None, loggers:
         config["trainer"], folder.path, [ExactResume(seed), Throughput(), scoring, loggers, checkpointing]
     )
     check_length(trainer, resumed)
-    datamodule, model = _assemble(config, seed, resumed, trainer)
+    datamodule, model = _assemble(config, seed, resumed, pretrained, trainer)
     checkpointing.monitor.frames = datamodule.monitor_frames
     check_batch_counts(trainer, datamodule, model.input_spec)
     if isinstance(datamodule, DetectionDataModule) and datamodule.chips is not None:
@@ -101,7 +108,9 @@ def _monitor(config: Config, scoring: Scoring) -> Monitor:
     return Monitor(name, validate(PositiveInt | None, config["patience"], "patience"))
 
 
-def _assemble(config: Config, seed: int, resumed: Checkpoint | None, trainer: Trainer) -> tuple[DataModule, Model]:
+def _assemble(
+    config: Config, seed: int, resumed: Checkpoint | None, pretrained: Checkpoint | None, trainer: Trainer
+) -> tuple[DataModule, Model]:
     datamodule = make_datamodule(config["data"], model_class(config).task, seed, resumed.spec if resumed else None)
     if count := validate(PositiveInt | None, config["overfit_frames"], "overfit_frames"):
         few = spread(datamodule.frames("train"), count)
@@ -114,6 +123,8 @@ def _assemble(config: Config, seed: int, resumed: Checkpoint | None, trainer: Tr
             total, datamodule.settings.batch_size, trainer.world_size
         )
         datamodule.settings = dataclasses.replace(datamodule.settings, batch_size=size)
+    if pretrained and not resumed:
+        align_data(datamodule, pretrained, config)
     if not resumed:
         _warn_of(diagnose(datamodule))
     torch.manual_seed(seed)

@@ -10,6 +10,7 @@ PATH_KEYS = (
     "ckpt", "config", "data.cache_dir", "data.root", "init_from", "input", "output", "results", "resume", "run_dir",
 )  # fmt: skip
 NAME_KEYS = (
+    "classes",
     "data.classes",
     "data.ignore",
     "data.lengthwise",

@@ -7,6 +7,7 @@ import platform
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from typing import Any, NoReturn
 
 import hydra
@@ -67,7 +68,9 @@ def run_command(name: str) -> None:
             notice = job.launcher.get("signal_delay_s", USUAL_NOTICE)
             return run_job(request_of(name, composed, ()).config, job.overrides.task, flags, notice)
         with _clean_exit():  # inside Hydra, which would print the rewritten arguments first
-            run_request(name, request_of(name, composed, job.overrides.task))
+            request = request_of(name, composed, job.overrides.task)
+            # A config file of the user's own, as a run saves it, states its model.
+            run_request(name, request if job.job.config_name == name else replace(request, with_model=None))
         return None
 
     with _clean_exit(), Sweeping.until_exit:

@@ -47,7 +47,14 @@ def request_of(command: str, composed: DictConfig, overrides: Sequence[str], val
             raise UserError(f"{key} is not a key of {command}. Its keys are: {', '.join(config)}.")
         merge_key(config, key, value)
     resolved = OmegaConf.to_container(OmegaConf.create(config), resolve=True, throw_on_missing=True)
-    return Request(cast(Config, resolved), (*keys, *(values or ())))
+    active = GlobalHydra.instance().hydra
+
+    def with_model(preset: str) -> Config:
+        named = [f"model={preset}", *overrides]
+        with _using(active), hydra_errors():
+            return request_of(command, hydra.compose(command, named), named, values).config
+
+    return Request(cast(Config, resolved), (*keys, *(values or ())), with_model)
 
 
 def with_defaults(command: str, config: Config) -> Config:
@@ -65,11 +72,15 @@ def compose_preset(group: str, name: str) -> Config:
 @contextmanager
 def own_hydra() -> Iterator[None]:
     """Compose from our conf/, even inside another Hydra program."""
-    outer = GlobalHydra.instance().hydra
-    GlobalHydra.instance().clear()
+    with _using(None), hydra.initialize_config_dir(str(CONF_DIR), version_base="1.3"):
+        yield
+
+
+@contextmanager
+def _using(instance: Any) -> Iterator[None]:
+    outer, GlobalHydra.instance().hydra = GlobalHydra.instance().hydra, instance
     try:
-        with hydra.initialize_config_dir(str(CONF_DIR), version_base="1.3"):
-            yield
+        yield
     finally:
         GlobalHydra.instance().hydra = outer
 

@@ -14,7 +14,7 @@ from pcdet_lite.data.datasets.base import Dataset
 from pcdet_lite.data.modules.base import DataModule
 from pcdet_lite.data.modules.detection import DetectionDataModule
 from pcdet_lite.data.modules.segmentation import SegmentationDataModule
-from pcdet_lite.data.settings import DataSettings
+from pcdet_lite.data.settings import DataSettings, Names
 from pcdet_lite.data.stats.auto_space import rounded
 from pcdet_lite.models.base import Model, file_columns
 from pcdet_lite.models.optimization import Optimization
@@ -62,7 +62,7 @@ def make_datamodule(section: Config, task: Task | None, seed: int = 0, spec: Dat
 def derive_data(config: Config, datamodule: DataModule) -> tuple[DataSpec, DataStats]:
     """Measure the data. The values chosen for `auto` under `data` are written into `config`."""
     spec, stats = datamodule.spec, datamodule.stats
-    _adopt(config, "data", datamodule.choices)
+    adopt(config, "data", datamodule.choices)
     return spec, stats
 
 
@@ -71,12 +71,21 @@ def make_model(config: Config, datamodule: DataModule) -> Model:
     optimization = validate(Optimization, config.get("optimizer") or {}, "optimizer")
     spec, stats = derive_data(config, datamodule)
     # `choose` computes with the settings that are stated, so a mistake in one must be named first.
-    stated = {key: value for key, value in config["model"].items() if _is_plain({key: value})}
+    stated = {key: value for key, value in constructor_settings(config).items() if _is_plain({key: value})}
     validate_arguments(model_class(config), stated, "model")
-    _adopt(config, "model", model_class(config).choose(spec, stats, config["model"]), spec.length_scale)
-    model = instantiate(config["model"], "model", data=spec)
+    adopt(config, "model", model_class(config).choose(spec, stats, config["model"]), spec.length_scale)
+    settings = constructor_settings(config)
+    model = instantiate(settings, "model", data=spec)
+    if "freeze" not in settings:
+        model.freeze_stages(validate(Names, config["model"].get("freeze"), "model.freeze"))
     model.optimization, model.columns = optimization, file_columns(datamodule.dataset)
     return model
+
+
+def constructor_settings(config: Config) -> Config:
+    """The keys under `model` that build it. `freeze` applies to any model, unless its class takes that itself."""
+    takes_freeze = "freeze" in parameters(model_class(config))
+    return {key: value for key, value in config["model"].items() if key != "freeze" or takes_freeze}
 
 
 def _task_of(dataset: Dataset) -> Task:
@@ -91,7 +100,7 @@ def _is_plain(value: Any) -> bool:
     return all(map(_is_plain, value)) if isinstance(value, list) else value != "auto"
 
 
-def _adopt(config: Config, section: str, choices: Mapping[str, Choice], length_scale: float = 1.0) -> None:
+def adopt(config: Config, section: str, choices: Mapping[str, Choice], length_scale: float = 1.0) -> None:
     for name, choice in choices.items():
         key = f"{section}.{name}"
         if get_key(config, key) == "auto":

@@ -1,7 +1,7 @@
 """Configs as plain nested dicts, addressed by dotted keys."""
 
 import copy
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -21,6 +21,7 @@ class Request:
 
     config: Config  # composed and resolved, in plain types
     overridden_keys: tuple[str, ...]  # the keys and groups that the command line set
+    with_model: Callable[[str], Config] | None = None  # composes the config again, as if `model=` named this preset
 
 
 def get_key(config: Any, key: str) -> Any:

@@ -1,5 +1,6 @@
 """Look for the mistakes that let a training run, and cost it its score. `train` and `check` both start here."""
 
+import logging
 from collections.abc import Iterator
 
 import numpy as np
@@ -8,8 +9,11 @@ from pcdet_lite.data.audit import boxes, classes, headings, scans, space
 from pcdet_lite.data.audit.survey import Survey
 from pcdet_lite.data.modules.base import DataModule
 from pcdet_lite.data.modules.detection import DetectionDataModule
+from pcdet_lite.processing.features import filling_notice
 from pcdet_lite.structures import Finding, UserError
 from pcdet_lite.structures.findings import ranked
+
+log = logging.getLogger(__name__)
 
 
 def diagnose(data: DataModule) -> list[Finding]:
@@ -82,8 +86,10 @@ def _convention(data: DetectionDataModule, survey: Survey) -> Iterator[Finding]:
 
 
 def _require_features(data: DataModule) -> None:
-    summary = data.summary_of("val")
-    if summary.point_counts.any() and (missing := set(data.spec.features) - set(summary.feature_names.tolist())):
+    train, val = (set(part.feature_names.tolist()) for part in (data.summary, data.summary_of("val")))
+    if notice := filling_notice(sorted(train), data.spec):
+        log.warning(f"The training scans have {notice}")
+    if data.summary_of("val").point_counts.any() and (missing := set(data.spec.features) & train - val):
         raise UserError(
             f"The training scans have {', '.join(sorted(missing))}, but some validation scans do not.\n"
             "Leave it out of data.features."

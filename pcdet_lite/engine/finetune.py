@@ -2,22 +2,27 @@
 
 import copy
 import logging
+import re
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
+import numpy as np
 from torch import nn
 
 from pcdet_lite.checkpoints.load import Checkpoint, read_checkpoint
-from pcdet_lite.config.factory import make_model, model_class
+from pcdet_lite.config.factory import adopt, constructor_settings, derive_data, make_model, model_class
 from pcdet_lite.config.instantiate import instantiate, locate
 from pcdet_lite.config.nested import Config, flatten, get_key, set_key, with_keys
 from pcdet_lite.config.presets import preset_of
 from pcdet_lite.data.modules.base import DataModule
 from pcdet_lite.models.base import Model
+from pcdet_lite.nn.heads.center.groups import inherited_groups
 from pcdet_lite.nn.layers.kpconv.conv import KPConv
 from pcdet_lite.structures import DataSpec, DataStats, UserError
 
 log = logging.getLogger(__name__)
 
+MOST_LISTED = 12
 EXTRA = "one more"  # a class or a feature, added to see which layers change
 
 
@@ -27,11 +32,15 @@ def make_model_from(config: Config, datamodule: DataModule) -> Model:
     if locate(checkpoint.model_settings["_target_"], "model") is not model_class(config):
         raise _other_network(checkpoint, config)
     derived = [key for key, value in flatten(config["model"]).items() if value == "auto"]
-    source, model = checkpoint.model(), make_model(config, datamodule)
-    settings, spec, stats = config["model"], model.data, datamodule.stats
+    spec, stats = derive_data(config, datamodule)
+    known = known_classes(spec.classes, checkpoint.spec.classes, datamodule.settings.class_map or {})
+    if known and (groups := get_key(checkpoint.model_settings, "head.groups")):
+        adopt(config, "model", {"head.groups": inherited_groups(groups, known, stats.box_sizes)})
+    source, model, settings = checkpoint.model(), make_model(config, datamodule), constructor_settings(config)
 
     # Fitted to this data, the checkpoint's network must be the run's.
-    refitted = with_keys(checkpoint.model_settings, settings, [*derived, *model.choose(spec, stats, settings)])
+    radii = ["head.suppression.radii"] if get_key(checkpoint.model_settings, "head.suppression.radii") else []
+    refitted = with_keys(checkpoint.model_settings, settings, [*derived, *model.choose(spec, stats, settings), *radii])
     if _unlike(instantiate(refitted, "model", data=spec), model):
         raise _other_network(checkpoint, config)
 
@@ -50,8 +59,33 @@ def make_model_from(config: Config, datamodule: DataModule) -> Model:
     log.info(f"Loaded {len(kept)} of {len(weights)} tensors from {checkpoint.path}.")
     for reason, layers in reset.items():
         if layers := layers & set(map(_layer, weights)):
-            log.info(f"Reset, as {reason}: {', '.join(sorted(layers))}")
+            log.info(f"Reset, as {reason}: {_listed(layers)}")
+    labels = {spec.classes.index(name): source.data.classes.index(old) for name, old in known.items()}
+    if (taken := model.inherit_classes(source, labels)) and fresh:
+        names = (
+            name if known[name] == name else f"{name} (from {known[name]})" for name in np.take(spec.classes, taken)
+        )
+        log.info(f"These classes keep their output weights: {', '.join(names)}.")
     return model
+
+
+def known_classes(classes: Sequence[str], learned: Sequence[str], class_map: Mapping[str, str]) -> dict[str, str]:
+    """The learned name of each class that has one: its own or one that is mapped to it, in any letter case."""
+    by_spelling = {name.casefold(): name for name in learned} | {name: name for name in learned}
+    known = {}
+    for name in classes:
+        aliases = [name, *(alias for alias, target in class_map.items() if target == name)]
+        spellings = (spelling for alias in aliases for spelling in (alias, alias.casefold()))
+        if (match := next(filter(by_spelling.__contains__, spellings), None)) is not None:
+            known[name] = by_spelling[match]
+    return known
+
+
+def _listed(layers: set[str]) -> str:
+    """A head of many groups has a hundred layers, so those are named by the lists that hold them."""
+    return ", ".join(
+        sorted(layers if len(layers) <= MOST_LISTED else {re.sub(r"\.\d.*", ".*", name) for name in layers})
+    )
 
 
 def _class_layers(model: Model, settings: Config, stats: DataStats) -> set[str]:
@@ -64,6 +98,8 @@ def _class_layers(model: Model, settings: Config, stats: DataStats) -> set[str]:
     settings = copy.deepcopy(settings)
     for key, choice in model.choose(spec, stats, settings).items():
         set_key(settings, key, choice.value)
+    if get_key(settings, "head.suppression.radii"):  # there is one for each group
+        set_key(settings, "head.suppression.radii", None)
     layers, modules = set(map(_layer, model.state_dict())), dict(model.named_modules())
     found = set()
     for name in _unlike(model, instantiate(settings, "model", data=spec)):

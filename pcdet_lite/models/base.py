@@ -9,7 +9,7 @@ import os
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import Annotated, Any, ClassVar
+from typing import Annotated, Any, ClassVar, Self
 
 import numpy as np
 import torch
@@ -24,6 +24,7 @@ from pcdet_lite.models.optimization import Optimization
 from pcdet_lite.models.serialization import CHECKPOINT_KEY, FORMAT_VERSION, public_name, to_builtins
 from pcdet_lite.models.stages import check_replacement, choose_for_stages
 from pcdet_lite.processing.cloud_stats import differences
+from pcdet_lite.processing.features import SWEEP_AGE
 from pcdet_lite.structures import Batch, Choice, DataSpec, DataStats, InputSpec, Scene, Task, UserError
 
 log = logging.getLogger(__name__)
@@ -56,6 +57,7 @@ class Model(LightningModule, ABC):
         self.columns: Sequence[str] | None = None
         self._total_steps = 1.0
         self._warned: set[str] = set()
+        self._frozen: Sequence[str] = ()
 
     def __setattr__(self, name: str, value: Any) -> None:
         if (old := vars(self).get("_modules", {}).get(name)) is not None:
@@ -99,6 +101,33 @@ class Model(LightningModule, ABC):
         """Return the optimizer's groups. One may have an `lr_factor`, or its own `lr` or `weight_decay`."""
         return [{"params": list(self.parameters())}]
 
+    def inherit_classes(self, source: Any, labels: Mapping[int, int]) -> list[int]:
+        """Take the outputs of a model with this network for the classes that it knows, and return their labels.
+
+        `labels` gives the source's label for each such class of ours. By default the head's `inherit` does it.
+        """
+        inherit = getattr(getattr(self, "head", None), "inherit", None)
+        return inherit(source.head, labels) if inherit else []
+
+    def freeze_stages(self, names: Sequence[str]) -> None:
+        """Hold these stages, or dotted parts of them, still in training: their weights and their norms' statistics."""
+        modules = dict(self.named_modules())
+        if unknown := [name for name in names if name not in modules]:
+            stages = ", ".join(name for name, _ in self.named_children())
+            raise UserError(f"model.freeze names {unknown[0]}, but the stages of this model are: {stages}.")
+        for name in names:
+            modules[name].requires_grad_(False)
+        if names and not any(weight.requires_grad for weight in self.parameters()):
+            raise UserError("model.freeze holds every weight still, so nothing would be learned. Leave a stage out.")
+        self._frozen = names
+        self.train(self.training)
+
+    def train(self, mode: bool = True) -> Self:
+        super().train(mode)
+        for name in self._frozen:
+            self.get_submodule(name).eval()
+        return self
+
     def scene_of(self, points: Points, cropped: bool = False) -> Scene:
         """Read the input of `predict`, and warn once of each way in which it is unlike the training data."""
         scene = self._read(points)
@@ -116,13 +145,15 @@ class Model(LightningModule, ABC):
             return Scene(os.fspath(points), cloud.xyz, cloud.features)
         rows = points.detach().cpu().numpy() if isinstance(points, Tensor) else np.asarray(points)
         columns = ("x", "y", "z", *self.data.features)
+        if columns[-1] == SWEEP_AGE and rows.shape[1:] == (len(columns) - 1,):  # a single sweep
+            columns = columns[:-1]
         if rows.ndim != 2 or rows.shape[1] != len(columns):
             raise UserError(
                 f"The points have shape {list(rows.shape)}, but the model takes [N, {len(columns)}]: "
                 f"{', '.join(columns)}."
             )
         rows = rows.astype(np.result_type(rows, np.float32))
-        return Scene("The input", rows[:, :3], dict(zip(self.data.features, rows[:, 3:].T, strict=True)))
+        return Scene("The input", rows[:, :3], dict(zip(columns[3:], rows[:, 3:].T, strict=True)))
 
     @contextmanager
     def inferring(self) -> Iterator[None]:

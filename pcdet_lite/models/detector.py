@@ -11,7 +11,8 @@ import numpy as np
 from pcdet_lite.models.base import Model, Points
 from pcdet_lite.models.serialization import CHECKPOINT_KEY
 from pcdet_lite.processing.crop import crop
-from pcdet_lite.processing.model_input import EVALUATION_SEED, select_features, to_file_frame, to_model_input
+from pcdet_lite.processing.features import select_features
+from pcdet_lite.processing.model_input import EVALUATION_SEED, to_file_frame, to_model_input
 from pcdet_lite.processing.pack import pack
 from pcdet_lite.processing.recentre import recentre
 from pcdet_lite.processing.tiles import Tiling
@@ -91,7 +92,7 @@ class Detector(Model):
     def predict_scenes(
         self, scenes: Sequence[Scene], score_threshold: float | None = None, tile: bool | None = None
     ) -> list[Detections]:
-        bare = [select_features(replace(scene, boxes=None, point_labels=None), self.data.features) for scene in scenes]
+        bare = [select_features(replace(scene, boxes=None, point_labels=None), self.data) for scene in scenes]
         if not (self.tile if tile is None else tile):
             return self.predict_views([recentre(scene, self.data.recentre) for scene in bare], score_threshold)
         return [self._predict_in_tiles(scene, score_threshold) for scene in bare]
@@ -99,7 +100,7 @@ class Detector(Model):
     def predict_views(self, scenes: Sequence[Scene], score_threshold: float | None = None) -> list[Detections]:
         """Return the objects within `data.view` of each scene. The scenes must be recentred already."""
         data, input_spec = self.data, self.input_spec
-        cropped = [crop(replace(scene, boxes=None), data.view) for scene in scenes]
+        cropped = [crop(replace(scene, boxes=None), input_spec.crop_range(data.view)) for scene in scenes]
         batch = pack(
             [to_model_input(scene, data, input_spec, np.random.default_rng(EVALUATION_SEED)) for scene in cropped],
             data,
@@ -114,7 +115,7 @@ class Detector(Model):
 
     def _predict_in_tiles(self, scene: Scene, score_threshold: float | None) -> Detections:
         tiling, parts = Tiling(self.data), list[tuple[np.ndarray, Detections]]()
-        tiles = tiling.tiles(scene)
+        tiles = tiling.tiles(scene, self.input_spec.crop_range(self.data.view))
         while batch := list(itertools.islice(tiles, TILES_PER_BATCH)):
             parts += zip((tile.origin for tile in batch), self.predict_views(batch, score_threshold), strict=True)
         return tiling.merge(parts)

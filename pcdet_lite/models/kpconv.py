@@ -19,6 +19,7 @@ from pcdet_lite.nn.heads.point_loss import PointLoss, choose_weights
 from pcdet_lite.nn.heads.vote.candidates import CandidateLayer
 from pcdet_lite.nn.heads.vote.loss import Term
 from pcdet_lite.nn.layers.kpconv.blocks import activation
+from pcdet_lite.nn.layers.mlp import copy_outputs
 from pcdet_lite.structures import Batch, Choice, DataSpec, DataStats, Decoded, InputSpec, UserError
 
 SMOOTH_L1_BETA = 0.1
@@ -81,6 +82,9 @@ class KPFCNN(Segmenter):
 
     def segment(self, batch: Batch) -> Tensor:
         return self(batch)[0]
+
+    def inherit_classes(self, source: Any, labels: Mapping[int, int]) -> list[int]:
+        return copy_outputs(self.head[-1], source.head[-1], labels)
 
     def parameter_groups(self) -> list[dict[str, Any]]:
         return parameter_groups(self)

@@ -8,8 +8,9 @@ import numpy as np
 from torch import Tensor
 
 from pcdet_lite.models.base import Model, Points
+from pcdet_lite.processing.features import select_features
 from pcdet_lite.processing.grid_index import GridIndex
-from pcdet_lite.processing.model_input import EVALUATION_SEED, select_features, to_model_input
+from pcdet_lite.processing.model_input import EVALUATION_SEED, to_model_input
 from pcdet_lite.processing.pack import pack
 from pcdet_lite.processing.recentre import cloud_centre, drop_missed, move_origin, real_returns
 from pcdet_lite.processing.spheres import Sphere, cover_with_spheres
@@ -52,7 +53,7 @@ class Segmenter(Model):
         return [Segmentation(self._label(scene), data.classes, data.class_ids, data.unlabelled_id) for scene in scenes]
 
     def _label(self, scene: Scene) -> np.ndarray:
-        scene = select_features(replace(scene, boxes=None, point_labels=None), self.data.features)
+        scene = select_features(replace(scene, boxes=None, point_labels=None), self.data)
         real, scene = real_returns(scene), drop_missed(scene)
         # Spheres are centred anyway, so any model can take map coordinates. Heights stay as training had them.
         scene = move_origin(scene, cloud_centre(scene.xyz) * (1, 1, self.data.recentre))

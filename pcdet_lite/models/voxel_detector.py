@@ -79,7 +79,8 @@ class VoxelDetector(Detector):
     def input_spec(self) -> InputSpec:
         (x, y, z), (stride_x, stride_y) = self.grid.size, self.map_stride
         cells = 1 if self.backbone_bev is None else self.backbone_bev.size_multiple
-        return InputSpec(grid_multiple=(x * stride_x * cells, y * stride_y * cells, z))
+        any_height = getattr(self.voxel_encoder, "any_height", False)
+        return InputSpec(grid_multiple=(x * stride_x * cells, y * stride_y * cells, z), any_height=any_height)
 
     def forward(self, batch: Batch) -> Any:
         """Run the four stages, and return the head's raw output."""

@@ -21,6 +21,7 @@ class VoxelEncoderStage(Protocol):
 
     Attributes:
         out_channels: The width of a voxel's features.
+        any_height: Optional. If true, clouds are cut to the range in x and y only.
     """
 
     out_channels: int

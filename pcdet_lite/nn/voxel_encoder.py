@@ -1,9 +1,10 @@
 """From points to one feature vector for each voxel or pillar."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import torch
-from pydantic import PositiveInt
+from pydantic import NonNegativeInt, PositiveInt
 from torch import Tensor, nn
 from torch.nn import functional as F
 
@@ -12,7 +13,7 @@ from pcdet_lite.nn.layers.mlp import SafeBatchNorm1d
 from pcdet_lite.nn.layers.sparse.tensor import VoxelFeatures
 from pcdet_lite.nn.voxel_grid import VoxelGrid
 from pcdet_lite.ops.backend.arguments import constant
-from pcdet_lite.structures import Batch
+from pcdet_lite.structures import Batch, UserError
 from pcdet_lite.structures.integers import ceil_div
 
 OFFSET_GAIN = 12**0.5  # an offset that is uniform within its voxel then has a spread of 1
@@ -21,7 +22,8 @@ OFFSET_GAIN = 12**0.5  # an offset that is uniform within its voxel then has a s
 class VoxelEncoder(nn.Module):
     """Encodes a voxel as the mean of its points or, as PointPillars does, as the maximum of a small network over them.
 
-    No voxel and no point is dropped, so nothing depends on the order of the points.
+    By default no voxel and no point is dropped, so nothing depends on the order of the points. The arguments from
+    `max_points` on give what other toolboxes compute.
 
     Args:
         in_channels: The columns of a point: xyz and its features.
@@ -29,14 +31,32 @@ class VoxelEncoder(nn.Module):
         widths: Of the network's layers, which also see a point's offsets from its voxel's mean and centre. With none,
             a voxel is the mean of its points.
         relative: Leave out x and y, and scale the offsets to a spread of 1.
+        max_points: Keep only the first so many points of a voxel.
+        zero_padding: Fill each voxel up to `max_points` with rows of zeros, which pass through the network too.
+        any_height: A pillar also takes the points above and below the range.
+        with_distance: The network also sees each point's distance from the origin.
+        tanh_features: The indices of the features that pass through tanh first.
     """
 
     def __init__(
-        self, in_channels: int, grid: VoxelGrid, widths: Sequence[PositiveInt] = (), relative: bool = False
+        self,
+        in_channels: int,
+        grid: VoxelGrid,
+        widths: Sequence[PositiveInt] = (),
+        relative: bool = False,
+        max_points: PositiveInt | None = None,
+        zero_padding: bool = False,
+        any_height: bool = False,
+        with_distance: bool = False,
+        tanh_features: Sequence[NonNegativeInt] = (),
     ) -> None:
         super().__init__()
+        if zero_padding and not (widths and max_points):
+            raise UserError("The voxel encoder's zero_padding needs its widths and max_points.")
         self.grid, self.relative, self.with_offsets = grid, relative, relative or bool(widths)
-        channels = in_channels - 2 * relative + 6 * self.with_offsets
+        self.max_points, self.zero_padding, self.any_height = max_points, zero_padding, any_height
+        self.with_distance, self.tanh_features = with_distance, tanh_features
+        channels = in_channels - 2 * relative + 6 * self.with_offsets + with_distance
         self.layers = nn.ModuleList()
         for remaining, width in zip(range(len(widths), 0, -1), widths, strict=True):
             # Each layer but the last fills its other half with its maximum over the voxel.
@@ -48,22 +68,51 @@ class VoxelEncoder(nn.Module):
 
     def forward(self, batch: Batch) -> VoxelFeatures:
         bounds = self.grid.bounds(batch.extent)
-        voxels = ops.voxelize(batch.points, self.grid.size, bounds, offsets=batch.offsets)
-        rows = self._with_offsets(batch, voxels, bounds[:3]) if self.with_offsets else batch.points
+        points, voxels = self._voxelize(batch, bounds)
+        rows = self._with_offsets(points, voxels, bounds[:3]) if self.with_offsets else points
+        if self.with_distance:
+            rows = torch.cat([rows, points[:, :3].norm(dim=1, keepdim=True)], dim=1)
+        if self.zero_padding:
+            rows, voxels = self._padded(rows, voxels)
         for layer in self.layers[:-1]:
             rows = layer(rows)
             rows = torch.cat([rows, _at_points(voxels.max(rows), voxels)], dim=1)
         features = voxels.max(self.layers[-1](rows)) if self.layers else voxels.mean(rows)
         return VoxelFeatures(features, voxels.coords, voxels.grid, len(batch))
 
-    def _with_offsets(self, batch: Batch, voxels: ops.Voxels, corner: Sequence[float]) -> Tensor:
+    def _voxelize(self, batch: Batch, bounds: Sequence[float]) -> tuple[Tensor, ops.Voxels]:
+        """The points that count, and their voxels."""
+        points = placed = batch.points
+        if self.tanh_features:
+            columns = enumerate(points.unbind(1), start=-3)
+            points = torch.stack([column.tanh() if i in self.tanh_features else column for i, column in columns], dim=1)
+        if self.any_height:
+            placed = F.pad(points[:, :2], (0, 1), value=(bounds[2] + bounds[5]) / 2)
+        voxels = ops.voxelize(placed, self.grid.size, bounds, offsets=batch.offsets, max_points=self.max_points)
+        if self.max_points is None or not (self.training and self.layers):
+            return points, voxels
+        kept = (voxels.point_voxel >= 0).nonzero()[:, 0]  # or the dropped points would enter the norms' statistics
+        return points[kept], replace(voxels, point_voxel=voxels.point_voxel[kept])
+
+    def _with_offsets(self, points: Tensor, voxels: ops.Voxels, corner: Sequence[float]) -> Tensor:
         """Each point, its offset from its voxel's mean, and that from its voxel's centre."""
-        low, size = constant([corner, self.grid.size], batch.points)
+        xyz, (low, size) = points[:, :3], constant([corner, self.grid.size], points)
         centres = low + (voxels.coords[:, 1:].flip(1) + 0.5) * size
-        offsets = batch.xyz.repeat(1, 2) - _at_points(torch.cat([voxels.mean(batch.xyz), centres], dim=1), voxels)
+        offsets = xyz.repeat(1, 2) - _at_points(torch.cat([voxels.mean(xyz), centres], dim=1), voxels)
         if self.relative:
-            return torch.cat([batch.points[:, 2:], offsets * (OFFSET_GAIN / size).repeat(2)], dim=1)
-        return torch.cat([batch.points, offsets], dim=1)
+            return torch.cat([points[:, 2:], offsets * (OFFSET_GAIN / size).repeat(2)], dim=1)
+        return torch.cat([points, offsets], dim=1)
+
+    def _padded(self, rows: Tensor, voxels: ops.Voxels) -> tuple[Tensor, ops.Voxels]:
+        """One row of zeros has the same maximum as many. Only the norms' statistics, in training, need them all."""
+        assert self.max_points is not None
+        spare = self.max_points - voxels.counts
+        if self.training:
+            owners = torch.repeat_interleave(spare)
+        else:
+            owners, spare = (spare > 0).nonzero()[:, 0], spare.clamp(max=1)
+        voxels = replace(voxels, point_voxel=torch.cat([voxels.point_voxel, owners]), counts=voxels.counts + spare)
+        return torch.cat([rows, rows.new_zeros(owners.shape[0], rows.shape[1])]), voxels
 
 
 def _at_points(values: Tensor, voxels: ops.Voxels) -> Tensor:

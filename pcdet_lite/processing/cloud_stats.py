@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from pcdet_lite.processing.features import filling_notice
 from pcdet_lite.processing.recentre import cloud_centre, drop_missed
 from pcdet_lite.structures import DataSpec, Scene
 from pcdet_lite.structures.geometry import in_range
@@ -36,11 +37,13 @@ class CloudStats:
 
 def differences(scene: Scene, data: DataSpec, cropped: bool) -> dict[str, str]:
     """By topic, how a scene is unlike the training data. `cropped`: the model sees only what lies in its range."""
+    filled = filling_notice(scene.features, data)
+    found = {"features": f"it has {filled}"} if filled and len(scene) else {}
     features = {name: values for name, values in scene.features.items() if name in data.features}
     scene = drop_missed(replace(scene, features=features))
     if len(scene) < FEWEST_POINTS or not data.usual:
-        return {}
-    cloud, usual, found = CloudStats.of(scene), data.usual, {}
+        return found
+    cloud, usual = CloudStats.of(scene), data.usual
 
     def strays(topic: str, value: float, factor: float) -> bool:
         return topic in usual and not usual[topic][0] / factor <= value <= usual[topic][1] * factor
@@ -53,13 +56,17 @@ def differences(scene: Scene, data: DataSpec, cropped: bool) -> dict[str, str]:
             found[topic] = f"its {name} reaches {_number(level)}, against {span(topic)}. Scale it to match."
     if cropped and strays("width", cloud.width, WIDTH_FACTOR):
         found["width"] = f"it is {_number(cloud.width)} across, against {span('width')}. Is it in another unit?"
-    ground, slack = cloud.centre[2], GROUND_SHARE * usual["height"][1]
-    if not data.recentre and not usual["ground"][0] - slack <= ground <= usual["ground"][1] + slack:
+    ground, slack = cloud.centre[2], GROUND_SHARE * usual.get("height", (0, 0))[1]
+    if (
+        "ground" in usual
+        and not data.recentre
+        and not usual["ground"][0] - slack <= ground <= usual["ground"][1] + slack
+    ):
         found["ground"] = (
             f"its ground lies at z = {_number(ground)}, against {span('ground')}. "
             "Unless it shows a slope, shift z to match."
         )
-    if cropped:
+    if cropped and "share in range" in usual:
         inside = in_range(scene.xyz - cloud.centre if data.recentre else scene.xyz, data.point_range)
         if inside.mean() < usual["share in range"][0] / SHARE_FACTOR:
             found["range"] = (

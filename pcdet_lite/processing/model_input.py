@@ -4,15 +4,16 @@ from dataclasses import replace
 
 import numpy as np
 
+from pcdet_lite.processing.features import select_features
 from pcdet_lite.processing.subsample import subsample
-from pcdet_lite.structures import UNLABELLED, DataSpec, Detections, InputSpec, Scene, UserError
+from pcdet_lite.structures import UNLABELLED, DataSpec, Detections, InputSpec, Scene
 
 EVALUATION_SEED = 0
 
 
 def to_model_input(scene: Scene, data: DataSpec, input_spec: InputSpec, rng: np.random.Generator) -> Scene:
     """Select and normalize the features, shift and scale the coordinates, and resample as `input_spec` asks."""
-    scene = select_features(scene, data.features)
+    scene = select_features(scene, data)
     if input_spec.num_points is not None and len(scene):
         scene = scene.take(sample_points(len(scene), input_spec.num_points, rng))
     scene = _to_model_frame(scene, data)
@@ -28,20 +29,6 @@ def to_model_input(scene: Scene, data: DataSpec, input_spec: InputSpec, rng: np.
 def sample_points(available: int, count: int, rng: np.random.Generator) -> np.ndarray:
     """[count] shuffled indices below `available`. A short cloud keeps every point, and repeats them evenly."""
     return np.resize(rng.permutation(available), count)
-
-
-def select_features(scene: Scene, names: tuple[str, ...]) -> Scene:
-    """The scene with just these features, in this order."""
-    # A single sweep has no lag.
-    available = {"time_lag": np.zeros(len(scene), np.float32)} if "time_lag" in names else {}
-    available |= scene.features
-    if missing := [name for name in names if name not in available]:
-        raise UserError(
-            f"{scene.frame_id} has no {', '.join(missing)}: its columns beside xyz are [{', '.join(scene.features)}], "
-            f"and the model takes [{', '.join(names)}].\n"
-            "Name the file's columns with data.columns, or train with other data.features."
-        )
-    return replace(scene, features={name: available[name] for name in names})
 
 
 def to_file_frame(detections: Detections, origin: np.ndarray, data: DataSpec) -> Detections:

@@ -34,7 +34,7 @@ class Tiling:
     def core(self) -> tuple[np.ndarray, np.ndarray]:
         return self.data.view[:2] + self.margin, self.data.view[3:5] - self.margin
 
-    def tiles(self, scene: Scene) -> Iterator[Scene]:
+    def tiles(self, scene: Scene, crop_range: Sequence[float] | None = None) -> Iterator[Scene]:
         """The tiles that hold a point, each in its own frame. One of them is the view that an untiled scene gets."""
         scene = drop_missed(scene)
         (low, high), view = self.core, np.array(self.data.view)
@@ -45,7 +45,7 @@ class Tiling:
         for place in np.unique(np.floor((near - anchor - low) / step).reshape(-1, 2), axis=0):
             origin = anchor + place * step
             tile = localize(scene.take(columns.within(origin + view[:2], origin + view[3:5])), origin, self.data)
-            if (inside := in_range(tile.xyz, self.data.view)).any():
+            if (inside := in_range(tile.xyz, crop_range or self.data.view)).any():
                 yield tile.take(inside)
 
     def merge(self, parts: Sequence[tuple[np.ndarray, Detections]]) -> Detections:

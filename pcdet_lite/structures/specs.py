@@ -67,6 +67,7 @@ class InputSpec:
         cell_size: Keep one point for each occupied cell of this side.
         max_points: Then keep no more than this many.
         sphere_radius: Train on spheres of this radius, in place of whole clouds.
+        any_height: Keep the points above and below the range too.
     """
 
     num_points: int | None = None
@@ -74,6 +75,11 @@ class InputSpec:
     cell_size: float | None = None
     max_points: int | None = None
     sphere_radius: float | None = None
+    any_height: bool = False
+
+    def crop_range(self, point_range: Sequence[float]) -> tuple[float, ...]:
+        """The xyz min and xyz max that a cloud is cut to, for a model with this range."""
+        return (*point_range[:2], -np.inf, *point_range[3:5], np.inf) if self.any_height else tuple(point_range)
 
 
 @dataclass(frozen=True)

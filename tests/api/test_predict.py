@@ -120,9 +120,12 @@ def test_two_scans_with_one_stem_are_refused(trained, scans, tmp_path):
     predict(trained, scans, tmp_path / "out").refused("empty.bin", "empty.npy")
 
 
-def test_a_scan_without_the_model_s_features_is_named(trained, tmp_path):
-    np.save(tmp_path / "bare.npy", np.ones((5, 3)))
-    predict(trained, tmp_path / "bare.npy", tmp_path).refused("bare.npy has no intensity")
+def test_a_feature_that_a_scan_lacks_is_filled_with_its_training_mean_and_a_notice(trained, scans, tmp_path):
+    rows, model = np.fromfile(scans / "a.1.bin", np.float32).reshape(-1, 4), pcdet_lite.load(trained.ckpt)
+    np.save(tmp_path / "bare.npy", rows[:, :3])
+    assert "it has no intensity" in predict(trained, tmp_path / "bare.npy", tmp_path).succeeded().output
+    rows[:, 3] = model.data.feature_scaling[0][0]
+    assert np.loadtxt(tmp_path / "bare.txt", usecols=range(7)) == pytest.approx(model.predict(rows).boxes, abs=1e-5)
 
 
 @pytest.mark.parametrize(

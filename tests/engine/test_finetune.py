@@ -4,8 +4,9 @@ import pytest
 import torch
 import yaml
 
+from pcdet_lite.config.compose import compose_preset
 from pcdet_lite.config.factory import make_model
-from pcdet_lite.config.nested import CONF_DIR, set_key
+from pcdet_lite.config.nested import set_key
 from pcdet_lite.data import DetectionDataModule
 from pcdet_lite.engine.finetune import make_model_from
 from pcdet_lite.nn.layers.kpconv.conv import KPConv
@@ -24,8 +25,8 @@ def detection_data(name="Car", **settings):
     )
 
 
-def preset(name, changes=None, folder=CONF):
-    config = yaml.safe_load((folder / "model" / f"{name}.yaml").read_text())
+def preset(name, changes=None):
+    config = yaml.safe_load((CONF / "model" / f"{name}.yaml").read_text())
     for key, value in (changes or {}).items():
         set_key(config["model"], key, value)
     return config
@@ -54,7 +55,8 @@ def test_only_the_listed_layers_at_the_changed_end_start_anew(tmp_path, caplog, 
         model = make_model_from(preset(name) | start, detection_data(**change))
     fresh = fresh_layers(model)
     listed = [line.rpartition(": ")[2].split(", ") for line in caplog.messages if line.startswith("Reset")]
-    assert fresh == {layer for layers in listed for layer in layers}
+    reset = {layer for layers in listed for layer in layers}
+    assert fresh <= reset if "classes" in change else fresh == reset  # Car keeps its own outputs
     assert bool(fresh) == bool(change)
     assert len(fresh) <= 2 or all(layer.startswith(("head.heat", "head.codes")) for layer in fresh)
     assert all(layer.startswith("head.") != ("features" in change) for layer in fresh)
@@ -71,8 +73,9 @@ def test_a_segmenter_keeps_its_kernels_at_the_size_of_its_new_cell(tmp_path):
     start = saved(tmp_path / "a.ckpt", preset("tiny_kpconv"), segmentation_data())
     data = segmentation_data(classes=["wall", "ground"])
     model = make_model_from(preset("tiny_kpconv", {"cell_size": 0.4}) | start, data)
-    assert fresh_layers(model) == {"head.2"}
-    weights = torch.load(tmp_path / "a.ckpt")["state_dict"]
+    weights, learned = torch.load(tmp_path / "a.ckpt")["state_dict"], segmentation_data().spec.classes
+    rows = [learned.index("wall"), learned.index("ground")]
+    assert torch.equal(model.head[2].weight, weights["head.2.weight"][rows])
     for name, conv in model.named_modules():
         if isinstance(conv, KPConv):
             torch.testing.assert_close(conv.kernel_points, weights[f"{name}.kernel_points"] / 2)
@@ -95,7 +98,7 @@ def test_weights_in_another_layout_are_refused(tmp_path):
 
 
 def test_the_preset_of_a_checkpoint_is_named(tmp_path):
-    config = preset("centerpoint_pillar_small", folder=CONF_DIR)
+    config = compose_preset("model", "centerpoint_pillar_small")
     start = saved(tmp_path / "a.ckpt", config, detection_data())
     content = torch.load(tmp_path / "a.ckpt")
     content["pcdet_lite"]["config"] = config

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
+from pcdet_lite.checkpoints.importers import kpconv, mmdet3d, openpcdet
 from pcdet_lite.checkpoints.importers.converted import Converted
 from pcdet_lite.checkpoints.importers.weights import PeerWeights
 from pcdet_lite.models.serialization import CHECKPOINT_KEY
@@ -12,20 +13,24 @@ from pcdet_lite.structures import UserError
 
 class Importer(NamedTuple):
     networks: str  # the toolbox and what it converts of it, for messages
-    recognizes: Callable[[PeerWeights], bool]  # whether that toolbox wrote the file, whatever its network
+    recognises: Callable[[PeerWeights], bool]  # whether that toolbox wrote the file, whatever its network
     convert: Callable[..., Converted]  # called as `convert(weights, config, **options)`
     options: tuple[str, ...] = ()  # the keys of conf/convert.yaml that only this importer takes
 
 
-IMPORTERS: tuple[Importer, ...] = ()
+IMPORTERS = (
+    Importer("OpenPCDet's CenterPoint", openpcdet.recognises, openpcdet.convert),
+    Importer("KPConv-PyTorch's KP-FCNN", kpconv.recognises, kpconv.convert, ("neighbor_limits", "classes")),
+    Importer("mmdetection3d's 3DSSD", mmdet3d.recognises, mmdet3d.convert),
+)
 
 
 def import_checkpoint(ckpt: Path, config: Path | None, **options: object) -> Converted:
-    """Convert a peer's checkpoint with the importer that recognizes it. An option that is None is not set."""
+    """Convert a peer's checkpoint with the importer that recognises it. An option that is None is not set."""
     weights = PeerWeights(ckpt)
     if CHECKPOINT_KEY in weights.content:
         raise UserError(f"{ckpt} is a checkpoint of pcdet-lite already. Give it to predict, evaluate or init_from.")
-    importer = next((importer for importer in IMPORTERS if importer.recognizes(weights)), None)
+    importer = next((importer for importer in IMPORTERS if importer.recognises(weights)), None)
     if importer is None:
         parts = ", ".join(list(dict.fromkeys(name.partition(".")[0] for name in weights.tensors))[:8])
         raise UserError(

@@ -13,7 +13,7 @@ from pcdet_lite.data.cache import Mapped, cached_folder, load_arrays, map_values
 from pcdet_lite.data.datasets.base import Dataset
 from pcdet_lite.data.loading import parallel_map
 from pcdet_lite.processing.crop import box_of_points
-from pcdet_lite.processing.model_input import select_features
+from pcdet_lite.processing.features import neutral_values, select_features
 from pcdet_lite.processing.recentre import recentre
 from pcdet_lite.structures import Boxes, DataSpec
 
@@ -29,7 +29,7 @@ class GTDatabase(Mapped):
     def of(
         cls, dataset: Dataset, frames: Sequence[str], spec: DataSpec, cache_dir: str | None, num_workers: int
     ) -> GTDatabase:
-        key = dataset.cache_key(frames, spec.features, spec.recentre)
+        key = dataset.cache_key(frames, neutral_values(spec), spec.recentre)
         folder = cached_folder(cache_dir, "objects", key, partial(_collect, dataset, frames, spec, num_workers))
         return cls(folder, 3 + len(spec.features))
 
@@ -64,7 +64,7 @@ def _collect(dataset: Dataset, frames: Sequence[str], spec: DataSpec, num_worker
 
 def _cut_out(dataset: Dataset, spec: DataSpec, frame: str) -> tuple[Boxes, np.ndarray, np.ndarray]:
     """A frame's objects, their point counts, and their points in that order."""
-    scene = recentre(select_features(dataset.read(frame), spec.features), spec.recentre)
+    scene = recentre(select_features(dataset.read(frame), spec), spec.recentre)
     boxes = scene.boxes or Boxes.of()
     owner = box_of_points(scene.xyz, boxes.geometry)
     inside = np.flatnonzero(owner >= 0)

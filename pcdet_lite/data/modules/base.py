@@ -62,7 +62,7 @@ class BatchBuilder(ABC):
         return augment(scene, self.augmentation, rng, self.spec.ground_height)
 
     def crop(self, scene: Scene) -> Scene:
-        return crop(scene, self.spec.point_range)
+        return crop(scene, self.input_spec.crop_range(self.spec.point_range))
 
     @abstractmethod
     def compose(self, draw: Draw, rng: np.random.Generator) -> Scene:

@@ -13,7 +13,7 @@ from pcdet_lite.data.sampling.frames import Draw
 from pcdet_lite.data.settings import Augmentation
 from pcdet_lite.data.stats.summary import read_checked
 from pcdet_lite.processing.crop import crop, ignore_unless
-from pcdet_lite.processing.model_input import select_features
+from pcdet_lite.processing.features import select_features
 from pcdet_lite.processing.recentre import recentre
 from pcdet_lite.structures import Boxes, Scene
 from pcdet_lite.structures.geometry import box_aabbs, in_range
@@ -28,7 +28,7 @@ class FrameBatchBuilder(BatchBuilder):
 
     def compose(self, draw: Draw, rng: np.random.Generator) -> Scene:
         frame = str(self.frames[draw.frame])
-        scene = select_features(replace(read_checked(self.dataset, frame), point_labels=None), self.spec.features)
+        scene = select_features(replace(read_checked(self.dataset, frame), point_labels=None), self.spec)
         plane = None if self.spec.recentre else self.dataset.ground_plane(frame)
         return self._pasted(recentre(scene, self.spec.recentre), plane, rng)
 

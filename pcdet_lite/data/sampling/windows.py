@@ -13,8 +13,8 @@ from pcdet_lite.data.cache import Mapped, cached_folder, load_arrays, map_values
 from pcdet_lite.data.datasets.base import Dataset
 from pcdet_lite.data.loading import parallel_map
 from pcdet_lite.data.stats.summary import read_checked
+from pcdet_lite.processing.features import neutral_values, select_features
 from pcdet_lite.processing.grid_index import column_keys, rows_within
-from pcdet_lite.processing.model_input import select_features
 from pcdet_lite.processing.recentre import recentre
 from pcdet_lite.structures import Boxes, DataSpec, Scene
 from pcdet_lite.structures.geometry import in_range
@@ -43,7 +43,7 @@ class WindowIndex(Mapped):
         point_labels: bool = False,
     ) -> WindowIndex:
         """Build the index, or find it in the cache. With `point_labels`, every frame must have them."""
-        key = dataset.cache_key(frames, spec.features, spec.recentre, spec.point_range, side, point_labels)
+        key = dataset.cache_key(frames, neutral_values(spec), spec.recentre, spec.point_range, side, point_labels)
         fill = partial(_write, dataset, frames, spec, side, workers, point_labels)
         return cls(cached_folder(cache_dir, "windows", key, fill), spec.features, side, point_labels)
 
@@ -77,7 +77,7 @@ class WindowIndex(Mapped):
 
 def read_recentred(dataset: Dataset, spec: DataSpec, frame: str) -> Scene:
     """Read a whole frame with the model's features, in the coordinates that windows are given in."""
-    return recentre(select_features(read_checked(dataset, frame), spec.features), spec.recentre)
+    return recentre(select_features(read_checked(dataset, frame), spec), spec.recentre)
 
 
 def _write(

@@ -44,7 +44,8 @@ def derive_spec(
 
     classes = setting("classes", lambda: _classes(settings, label_counts))
     features = setting("features", lambda: _features(summary))
-    measured = _feature_scaling(summary, features)
+    stated = {} if settings.feature_scaling == "auto" else settings.feature_scaling
+    measured = _feature_scaling(summary, [name for name in features if name not in stated])
     scaling = measured.value | setting("feature_scaling", lambda: measured)
     recentre = setting("recentre", lambda: choose_recentre(summary))
     point_range = setting("point_range", lambda: choose_point_range(summary, recentre, boxes, range_percentile))
@@ -99,7 +100,7 @@ def _usual(summary: SplitSummary, spec: DataSpec) -> dict[str, tuple[float, floa
         "height": summary.heights,
         "share in range": np.full(len(filled), share),
         "points in range": summary.point_counts * share,
-        **{f"feature {name}": levels[name] for name in spec.features},
+        **{f"feature {name}": levels[name] for name in spec.features if name in levels},
     }
     spans = {topic: np.percentile(values[filled], USUAL_PERCENTILES) for topic, values in by_frame.items()}
     return {topic: (float(low), float(high)) for topic, (low, high) in spans.items()}

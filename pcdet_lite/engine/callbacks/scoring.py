@@ -1,5 +1,6 @@
 """The callback that gathers predictions from all ranks, scores them once, and draws some."""
 
+import logging
 import re
 from collections.abc import Sequence
 from pathlib import Path
@@ -14,9 +15,12 @@ from pcdet_lite.metrics.evaluator import DetectionEvaluator, Evaluator, Segmenta
 from pcdet_lite.metrics.report import Report
 from pcdet_lite.models.base import Model
 from pcdet_lite.models.detector import Detector
+from pcdet_lite.processing.features import filling_notice
 from pcdet_lite.structures import Scene, Task, UserError
 from pcdet_lite.viz.confusion import draw_confusion
 from pcdet_lite.viz.predictions import draw_prediction
+
+log = logging.getLogger(__name__)
 
 PICTURED_FRAMES = 3
 EVALUATORS: dict[Task, type[Evaluator]] = {"detection": DetectionEvaluator, "segmentation": SegmentationEvaluator}
@@ -72,6 +76,8 @@ class Scoring(Callback):
                 data.own_frames(data.test_split) if trainer.testing else data.own_frames("val", data.monitor_frames)
             )
             self._pictured = set(spread(frames, PICTURED_FRAMES)) if trainer.is_global_zero else set()
+            if trainer.testing and (notice := filling_notice(batch[0].features, evaluator.spec)):
+                log.warning(f"{batch[0].frame_id} has {notice}")
         for scene in batch:
             if scene.frame_id in self._pictured and scene.frame_id not in self._records:
                 self.examples.append((scene, outputs[scene.frame_id]))

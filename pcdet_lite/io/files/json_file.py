@@ -7,15 +7,14 @@ from typing import Any, TypeVar
 from pydantic import TypeAdapter, ValidationError
 
 from pcdet_lite.io.files.atomic import atomic_write
-from pcdet_lite.io.files.text import open_text
+from pcdet_lite.io.files.text import read_text
 from pcdet_lite.structures import UserError
 
 T = TypeVar("T")
 
 
 def read_json(path: str | Path) -> Any:
-    with open_text(Path(path)) as file:
-        text = file.read()
+    text = read_text(Path(path))
     try:
         return json.loads(text)
     except json.JSONDecodeError as error:

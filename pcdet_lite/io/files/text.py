@@ -66,6 +66,11 @@ def open_text(path: Path) -> Iterator[TextIO]:
             raise UserError(f"{path} is not UTF-8 text. If it is a text file, save it again as UTF-8.") from None
 
 
+def read_text(path: Path) -> str:
+    with open_text(path) as file:
+        return file.read()
+
+
 def iter_lines(path: str | Path, comments: bool = False) -> Iterator[Line]:
     """The lines that hold something. Blank ones and empty spreadsheet rows are passed over, as are `#` comments."""
     path = Path(path)

@@ -27,12 +27,14 @@ class KPStage:
         blocks: How many blocks there are before the strided one.
         conv_width: The channels of the convolution inside a block. None is a quarter of `width`.
         deform_radius: Makes the kernels deformable, and sets how far they look, in cells. A rigid one looks 2.5.
+        zero_padded_pool: The strided block's shortcut takes its maximum over the neighbours' padding too, as zeros.
     """
 
     width: Annotated[int, Field(ge=2)]
     blocks: PositiveInt
     conv_width: PositiveInt | None = None
     deform_radius: Annotated[float, Field(ge=RADIUS, allow_inf_nan=False)] | None = None
+    zero_padded_pool: bool = False
 
     @property
     def radius(self) -> float:
@@ -40,7 +42,9 @@ class KPStage:
 
     def block(self, in_channels: int, cell: float, strided: bool = False) -> Bottleneck:
         inner = self.conv_width or ceil_div(self.width, 4)
-        return Bottleneck(in_channels, inner, self.width, cell, self.deform_radius is not None, strided)
+        return Bottleneck(
+            in_channels, inner, self.width, cell, self.deform_radius is not None, strided, self.zero_padded_pool
+        )
 
 
 KPStages = Annotated[Sequence[KPStage], Field(min_length=1)]

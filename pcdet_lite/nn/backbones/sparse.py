@@ -82,19 +82,34 @@ class SparseBackbone(nn.Module):
         in_channels: The width of the input voxels' features.
         grid: The input voxels. Its depth decides `out_depth`.
         stages: Each takes the voxels of the one before.
+        spconv_depth: The layers along z of the same network in spconv, which drops the top voxels that no window
+            reaches. With None, a stage gains a layer for them.
     """
 
-    def __init__(self, in_channels: int, grid: VoxelGrid, stages: Sequence[SparseStage]) -> None:
+    def __init__(
+        self, in_channels: int, grid: VoxelGrid, stages: Sequence[SparseStage], spconv_depth: PositiveInt | None = None
+    ) -> None:
         super().__init__()
-        self.stages, depth = nn.Sequential(), grid.depth
+        self.stages, self.depths = nn.Sequential(), [spconv_depth or grid.depth]
         for stage in stages:
-            blocks = (Residual(stage.width) for _ in range(stage.blocks))
-            self.stages.append(
-                nn.Sequential(SparseConv(in_channels, stage.width, stage.window()), SparseReLU(), *blocks)
-            )
-            in_channels, depth = stage.width, stage.window().out_grid((depth, 1, 1))[0]
-        self.out_channels, self.out_depth = in_channels, depth
+            window, blocks = stage.window(), (Residual(stage.width) for _ in range(stage.blocks))
+            self.stages.append(nn.Sequential(SparseConv(in_channels, stage.width, window), SparseReLU(), *blocks))
+            in_channels, depth = stage.width, self.depths[-1]
+            reached = (depth + 2 * window.padding[0] - window.kernel[0]) // window.stride[0] + 1
+            self.depths.append(reached if spconv_depth else window.out_grid((depth, 1, 1))[0])
+        self.out_channels, self.out_depth, self.trims = in_channels, self.depths[-1], spconv_depth is not None
         self.stride = math.prod(stage.stride[0] for stage in stages), math.prod(stage.stride[1] for stage in stages)
 
     def forward(self, voxels: VoxelFeatures) -> VoxelFeatures:
-        return self.stages(on_best_backend(voxels)).voxels()
+        if not self.trims:
+            return self.stages(on_best_backend(voxels)).voxels()
+        sparse = _with_depth(voxels, self.depths[0])
+        for (conv, *rest), depth in zip(self.stages, self.depths[1:], strict=True):  # type: ignore[misc]
+            sparse = nn.Sequential(*rest)(_with_depth(conv(sparse).voxels(), depth))
+        return sparse.voxels()
+
+
+def _with_depth(voxels: VoxelFeatures, depth: int) -> Sparse:
+    kept = (voxels.coords[:, 1] < depth).nonzero()[:, 0]
+    grid = (depth, *voxels.grid[1:])
+    return on_best_backend(VoxelFeatures(voxels.features[kept], voxels.coords[kept], grid, voxels.clouds))

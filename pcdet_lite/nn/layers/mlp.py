@@ -1,7 +1,8 @@
 """Layers over packed rows `[N, C]`."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import pairwise
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -38,6 +39,14 @@ def mlp(widths: Sequence[int], eps: float = 1e-5) -> nn.Sequential:
     for in_channels, out_channels in pairwise(widths):
         layers += [nn.Linear(in_channels, out_channels), SafeBatchNorm1d(out_channels, eps=eps), nn.ReLU(inplace=True)]
     return nn.Sequential(*layers)
+
+
+@torch.no_grad()
+def copy_outputs(layer: Any, source: Any, rows: Mapping[int, int]) -> list[int]:
+    """Give these outputs of a linear layer or convolution the weights of the source's. Returns them."""
+    ours, theirs = list(rows), list(rows.values())
+    layer.weight[ours], layer.bias[ours] = source.weight[theirs], source.bias[theirs]
+    return ours
 
 
 def pooled(layers: Sequence[nn.Module], rows: Tensor, offsets: Tensor) -> Tensor:

@@ -40,14 +40,12 @@ def put(path, content):
 
 def supervisely_figure(key):
     x, y, z, length, width, height, yaw = CAR
-    geometry = {"position": xyz((x, y, z)), "rotation": xyz((0, 0, yaw - np.pi / 2))}
-    return {"objectKey": key, "geometryType": "cuboid_3d", "geometry": geometry | {"dimensions": xyz((width, length, height))}}  # fmt: skip
+    geometry = {"position": (x, y, z), "rotation": (0, 0, yaw - np.pi / 2), "dimensions": (width, length, height)}
+    return {"objectKey": key, "geometryType": "cuboid_3d", "geometry": {k: xyz(v) for k, v in geometry.items()}}
 
 
-XTREME1 = {
-    "className": "Car",
-    "contour": dict(center3D=xyz(CAR[:3]), size3D=xyz(CAR[3:6]), rotation3D=xyz((0, 0, 0.5))),
-}
+CONTOUR = {"center3D": xyz(CAR[:3]), "size3D": xyz(CAR[3:6]), "rotation3D": xyz((0, 0, 0.5))}
+XTREME1 = {"className": "Car", "contour": CONTOUR}
 PSR = {"position": xyz(CAR[:3]), "scale": xyz(CAR[3:6]), "rotation": xyz((0, 0, 0.5))}
 OBJECTS = [{"key": "k", "classTitle": "Car"}]
 LAYOUTS = {

@@ -28,6 +28,15 @@ def choose_groups(sizes: Mapping[str, Sequence[float]]) -> Choice:
     return Choice(groups, f"the lengths in a group differ by at most {SIZE_RATIO} times")
 
 
+def inherited_groups(
+    groups: Sequence[Sequence[str]], known: Mapping[str, str], sizes: Mapping[str, Sequence[float]]
+) -> Choice:
+    """Keep the `known` classes, each with its name in a checkpoint, in that checkpoint's `groups`."""
+    kept = [[name for old in group for name in known if known[name] == old] for group in groups]
+    others = choose_groups({name: size for name, size in sizes.items() if name not in known}).value
+    return Choice([*filter(None, kept), *others], "the checkpoint's, and new classes by their lengths")
+
+
 def check_groups(groups: Sequence[Sequence[str]], classes: Sequence[str]) -> None:
     if sorted(name for group in groups for name in group) != sorted(classes) or not all(groups):
         shown = ", ".join(f"[{', '.join(group)}]" for group in groups)

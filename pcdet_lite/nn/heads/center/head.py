@@ -1,6 +1,6 @@
 """The centre head's network, loss and decoding."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from pcdet_lite.nn.backbones.bev import conv_block
+from pcdet_lite.nn.heads.center.branches import Branches
 from pcdet_lite.nn.heads.center.groups import check_groups, choose_groups
 from pcdet_lite.nn.heads.center.targets import Centres, Grid, draw_heatmap, regressing_cells
 from pcdet_lite.nn.heads.heading import AxisHeading, VectorHeading
@@ -56,6 +57,8 @@ class CenterHead(nn.Module):
         reach: Cells up to this far from a centre's cell learn its box too.
         box_weight: Multiplies every loss term but the heatmap's.
         loss_weights: By term, 1 by default: heatmap, offset, height, size, angle, direction, velocity.
+        per_group: OpenPCDet's limits for each group: the candidates before suppression, and the boxes after it.
+        margins: How far a box's centre may lie outside the range: below it in x, y and z, then above it.
     """
 
     channel_label: Tensor
@@ -75,6 +78,8 @@ class CenterHead(nn.Module):
         reach: NonNegativeInt = 0,
         box_weight: NonNegativeFloat = 0.25,
         loss_weights: dict[Term, NonNegativeFloat] | None = None,
+        per_group: tuple[PositiveInt, PositiveInt] | None = None,
+        margins: tuple[float, float, float, float, float, float] = (STRAY_DISTANCE,) * 6,
     ) -> None:
         super().__init__()
         check_groups(groups, data.classes)
@@ -82,9 +87,10 @@ class CenterHead(nn.Module):
             raise UserError(f"model.head.suppression.radii needs {len(groups)} values, one for each group, or null.")
         self.groups, self.velocity, self.suppression, self.reach = len(groups), velocity, suppression, reach
         self.box_weight, self.loss_weights = box_weight, loss_weights or {}
+        self.per_group, self.margins, self.group_sizes = per_group, margins, [*map(len, groups)]
         self.heading = VectorHeading() if heading == "vector" else AxisHeading()
         self.code_sizes = [2, 1, 3, self.heading.channels, 2 * velocity]
-        heat_sizes, branch_sizes = [*map(len, groups)], [size for size in self.code_sizes if size] * len(groups)
+        heat_sizes, branch_sizes = self.group_sizes, [size for size in self.code_sizes if size] * len(groups)
 
         labels = torch.tensor([data.classes.index(name) for group in groups for name in group])
         self.register_buffer("channel_label", labels, persistent=False)
@@ -135,9 +141,8 @@ class CenterHead(nn.Module):
     def decode(self, maps: CenterMaps, batch: Batch, score_threshold: float) -> list[Decoded]:
         """Return each cloud's boxes after suppression."""
         _, height, width, channels = maps.heat.shape
-        grid, heat = Grid.over(batch, height, width), maps.heat.flatten(1)
-        logits, best = heat.topk(min(CANDIDATES_PER_BOX * self.suppression.max_boxes, heat.shape[1]))
-        low, high = constant(batch.extent, heat).split(3)
+        grid, (logits, best) = Grid.over(batch, height, width), self._candidates(maps.heat)
+        (low, high), (below, above) = (constant(bounds, logits).split(3) for bounds in (batch.extent, self.margins))
         detections = []
         for scores, index, codes in zip(logits.sigmoid(), best, maps.codes, strict=True):
             cell, channel = index // channels, index % channels
@@ -146,11 +151,47 @@ class CenterHead(nn.Module):
             xy = (torch.stack([cell % width, cell // width], dim=1) + offset) * grid.cell + grid.low
             size = size.clamp(-LOG_SIZE_LIMIT, LOG_SIZE_LIMIT).exp()
             boxes = torch.cat([xy, z, size, self.heading.decode(heading)[:, None]], dim=1)
-            stray = ((boxes[:, :3] < low - STRAY_DISTANCE) | (boxes[:, :3] > high + STRAY_DISTANCE)).any(dim=1)
+            stray = ((boxes[:, :3] < low - below) | (boxes[:, :3] > high + above)).any(dim=1)
             boxes = boxes.masked_fill(stray[:, None], torch.nan)  # which suppression drops
             candidates = Decoded(boxes, scores, self.channel_label[channel], velocity if self.velocity else None)
-            detections.append(self.suppression(candidates, group, score_threshold))
+            detections.append(self._limited(self.suppression(candidates, group, score_threshold)))
         return detections
+
+    def inherit(self, source: "CenterHead", labels: Mapping[int, int]) -> list[int]:
+        """Take another head's outputs for the classes that it knows, given as its label for each of ours.
+
+        Returns:
+            Our labels whose heatmap was taken. A group's branch comes from one group, so another's class stays new.
+        """
+        channels = {int(self.label_channel[ours]): int(source.label_channel[theirs]) for ours, theirs in labels.items()}
+        taken = self.heat.inherit(source.heat, channels)
+        groups = {int(self.channel_group[ours]): int(source.channel_group[channels[ours]]) for ours in reversed(taken)}
+        size, source_size = sum(self.code_sizes), sum(source.code_sizes)  # the velocity comes last
+        codes = {g * size + i: h * source_size + i for g, h in groups.items() for i in range(min(size, source_size))}
+        self.codes.inherit(source.codes, codes)
+        return self.channel_label[taken].tolist()
+
+    def _candidates(self, heat: Tensor) -> tuple[Tensor, Tensor]:
+        """Return `[B, K]` the best logits of `[B, H, W, classes]`, and their indices in a cloud's flattened map."""
+        if self.per_group is None:
+            flat = heat.flatten(1)
+            logits, best = flat.topk(min(CANDIDATES_PER_BOX * self.suppression.max_boxes, flat.shape[1]))
+            return logits, best
+        indices, first = [], 0
+        for size in self.group_sizes:
+            flat = heat[..., first : first + size].flatten(1)
+            best = flat.topk(min(self.per_group[0], flat.shape[1])).indices
+            indices.append(best // size * heat.shape[3] + best % size + first)
+            first += size
+        best = torch.cat(indices, dim=1)
+        return heat.flatten(1).gather(1, best), best
+
+    def _limited(self, ranked: Decoded) -> Decoded:
+        if self.per_group is None:
+            return ranked
+        group = self.channel_group[self.label_channel[ranked.labels]]
+        is_member = group[:, None] == torch.arange(self.groups, device=group.device)
+        return ranked[((is_member.long().cumsum(0) * is_member).sum(1) <= self.per_group[1]).nonzero()[:, 0]]
 
     def _box_errors(self, codes: Tensor, offsets: Tensor, boxes: Tensor, velocities: Tensor) -> dict[Term, Tensor]:
         """Return each term's `[P]` errors of P box codes."""
@@ -168,23 +209,6 @@ class CenterHead(nn.Module):
             # An unknown velocity must be replaced before it is masked: NaN times zero is NaN.
             errors["velocity"] = ((velocity - velocities.nan_to_num()).abs() * velocities.isfinite()).sum(dim=1)
         return errors
-
-
-class Branches(nn.ModuleList):
-    """[B, C, H, W] -> [B, H, W, sum(sizes)], by two 3×3 convolutions for each size.
-
-    With no `width`, one 1×1 convolution gives them all.
-    """
-
-    def __init__(self, in_channels: int, width: int | None, sizes: Sequence[int], bias: float) -> None:
-        super().__init__()
-        for size in sizes if width else [sum(sizes)]:
-            last = nn.Conv2d(width, size, 3, padding=1) if width else nn.Conv2d(in_channels, size, 1)
-            nn.init.constant_(last.bias, bias)  # type: ignore[arg-type]
-            self.append(nn.Sequential(conv_block(in_channels, width), last) if width else last)
-
-    def forward(self, shared: Tensor) -> Tensor:
-        return torch.cat([branch(shared).permute(0, 2, 3, 1) for branch in self], dim=-1)
 
 
 def focal_loss(logits: Tensor, heat: Tensor, ignored: Tensor) -> Tensor:

@@ -1,6 +1,6 @@
 """3DSSD's anchor-free head. Its targets and losses are in loss.py."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Literal
 
 from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from pcdet_lite.nn.heads.heading import AxisHeading, BinnedHeading
 from pcdet_lite.nn.heads.vote.candidates import Candidates, VoteOutput
 from pcdet_lite.nn.heads.vote.loss import Term, VoteLoss, decode_boxes
-from pcdet_lite.nn.layers.mlp import mlp
+from pcdet_lite.nn.layers.mlp import copy_outputs, mlp
 from pcdet_lite.nn.nms import NMS
 from pcdet_lite.structures import Batch, DataSpec, Decoded
 
@@ -63,3 +63,7 @@ class VoteHead(nn.Module):
         scores, labels = output.class_logits.sigmoid().max(dim=-1)
         clouds = map(Decoded, boxes.unflatten(0, scores.shape), scores, labels)
         return [self.suppression(detections, detections.labels, score_threshold) for detections in clouds]
+
+    def inherit(self, source: "VoteHead", labels: Mapping[int, int]) -> list[int]:
+        """Take another head's outputs for the classes that it knows, given as its label for each of ours."""
+        return copy_outputs(self.classes[-1], source.classes[-1], labels)

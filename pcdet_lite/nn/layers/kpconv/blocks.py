@@ -43,10 +43,17 @@ class Bottleneck(nn.Module):
     """A residual block whose convolution is `inner` wide. A strided one has the next level's points as its centres."""
 
     def __init__(
-        self, in_channels: int, inner: int, out_channels: int, cell: float, deformable: bool, strided: bool
+        self,
+        in_channels: int,
+        inner: int,
+        out_channels: int,
+        cell: float,
+        deformable: bool,
+        strided: bool,
+        zero_padded: bool = False,
     ) -> None:
         super().__init__()
-        self.strided = strided
+        self.strided, self.zero_padded = strided, zero_padded
         self.reduce = nn.Identity() if in_channels == inner else unary(in_channels, inner)
         self.conv = KPConvBlock(inner, inner, cell, deformable)
         self.expand = unary(inner, out_channels, activated=False)
@@ -55,7 +62,10 @@ class Bottleneck(nn.Module):
         )
 
     def forward(self, features: Tensor, neighbors: Neighborhoods, deformations: list[Deformation]) -> Tensor:
-        shortcut = self.shortcut(neighbor_max(features, neighbors.table) if self.strided else features)
+        pooled = neighbor_max(features, neighbors.table) if self.strided else features
+        if self.strided and self.zero_padded:
+            pooled = pooled.where(neighbors.table[:, -1:] >= 0, pooled.relu())
+        shortcut = self.shortcut(pooled)
         residual = self.expand(self.conv(self.reduce(features), neighbors, deformations))
         return F.leaky_relu_(residual.add_(shortcut), SLOPE)
 
