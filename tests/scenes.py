@@ -60,7 +60,7 @@ def streets(count, **options):
     return [street(f"{i:03}", [(*xy, *CAR[2:])], seed=i, **options) for i, xy in enumerate(places)]
 
 
-def summary(frame_id, side=300, cars=25, seed=0):
+def survey(frame_id, side=300, cars=25, seed=0):
     """A slope of 1 in 20 in map coordinates, with 40 points of intensity 1 in each car."""
     rng, corner = np.random.default_rng(seed), np.array([400_000.0, 5_000_000.0, 250.0])
     places = rng.permutation(np.mgrid[10 : side - 5 : 10, 10 : side - 5 : 10].reshape(2, -1).T)[:cars]

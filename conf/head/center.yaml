@@ -2,7 +2,7 @@
 # CenterPoint's published head.
 _target_: pcdet_lite.nn.CenterHead
 _partial_: true  # the model adds the map's channels and the data
-groups: auto  # lists of classes that share their box outputs and suppress each other
+groups: auto  # lists of classes that share their box outputs and suppress each other; null is one group
 velocity: auto
 width: 64
 branch_width: 64  # of each output's own two convolutions; null gives all outputs by one 1×1 convolution

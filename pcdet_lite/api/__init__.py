@@ -12,17 +12,19 @@ from pathlib import Path
 from typing import Any
 
 from pcdet_lite.api.jobs import call
-from pcdet_lite.api.results import CheckResult, ConvertResult, EvaluateResult, PredictResult, TrainResult
+from pcdet_lite.api.results import CheckResult, ConvertResult, EvaluateResult, ExportResult, PredictResult, TrainResult
 
 __all__ = [
     "CheckResult",
     "ConvertResult",
     "EvaluateResult",
+    "ExportResult",
     "PredictResult",
     "TrainResult",
     "check",
     "convert",
     "evaluate",
+    "export",
     "predict",
     "train",
 ]
@@ -121,3 +123,18 @@ def convert(
         The new checkpoint, what it was trained on, and what was left out.
     """
     return call("convert", {"ckpt": ckpt, "config": config, "output": output, **keys}, None, None)
+
+
+def export(ckpt: PathLike, output: PathLike, *, overrides: Overrides = None, **keys: Any) -> ExportResult:
+    """Write a detector as one ONNX graph from points to boxes, or as Autoware's files. It needs the `export` extra.
+
+    Args:
+        ckpt: The checkpoint.
+        output: The file to write, or with `format="autoware"` the folder.
+        overrides: Any further keys, such as `data.point_range`.
+        **keys: Others of `conf/export.yaml`, such as `format`, `input`, `score_threshold` and `overwrite`.
+
+    Returns:
+        The files, and how far their results lie from the checkpoint's. If they disagree, nothing is written.
+    """
+    return call("export", {"ckpt": ckpt, "output": output, **keys}, overrides, None)

@@ -5,9 +5,10 @@ from pathlib import Path
 
 from pcdet_lite.api.results import ConvertResult
 from pcdet_lite.checkpoints.importers import import_checkpoint
-from pcdet_lite.checkpoints.importers.converted import Converted, check_output, write_checkpoint
+from pcdet_lite.checkpoints.importers.converted import Converted, write_checkpoint
 from pcdet_lite.config.instantiate import validate
 from pcdet_lite.config.nested import Request
+from pcdet_lite.io.files.atomic import check_output
 
 log = logging.getLogger(__name__)
 
@@ -19,8 +20,7 @@ def run(request: Request) -> ConvertResult:
     ckpt, output = (validate(Path, settings[key], key).expanduser() for key in ("ckpt", "output"))
     config = None if settings["config"] is None else validate(Path, settings["config"], "config").expanduser()
     overwrite = validate(bool, settings["overwrite"], "overwrite")
-    for source in filter(None, (config, ckpt)):
-        check_output(output, source, overwrite)
+    check_output(output, [config, ckpt], overwrite)
     converted = import_checkpoint(ckpt, config, **{k: v for k, v in settings.items() if k not in SHARED_KEYS})
     write_checkpoint(converted, output, overwrite)
     log.info(f"{_summary(converted)}\nWrote {output.absolute()}")

@@ -56,11 +56,14 @@ def _score_checkpoint(request: Request, folder: RunFolder) -> Report:
     checkpoint = read_checkpoint(request.config["ckpt"], request.config["plugins"])
     config: Config = request.config | {"data": _data_section(request, checkpoint)}
     if "data.point_range" in request.overridden_keys:
+        if config["tile"] or (checkpoint.spec.chip_range and config["tile"] is None):
+            raise UserError(
+                "Tiles cover all of a scene, so data.point_range would not limit the scores. Leave it out, or set "
+                "tile=false."
+            )
         checkpoint = checkpoint.with_range(config["data"]["point_range"])
         config["data"]["point_range"] = list(checkpoint.spec.point_range)
     model = checkpoint.model(config["tile"])
-    if "data.point_range" in request.overridden_keys and (checkpoint.spec.chip_range or config["tile"]):
-        raise UserError("Tiles cover all of a scene, so data.point_range would not limit the scores. Leave it out.")
     datamodule = make_datamodule(config["data"], model.task, spec=checkpoint.spec)
     datamodule.test_split = config["split"]
     datamodule.frames(config["split"])

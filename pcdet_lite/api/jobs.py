@@ -21,6 +21,7 @@ JOBS = {
     "evaluate": Job("evaluation", "Score a checkpoint, or a folder of result files"),
     "predict": Job("prediction", "Run a checkpoint on scans, and write its results"),
     "convert": Job("conversion", "Turn another toolbox's checkpoint into one of ours"),
+    "export": Job("exporting", "Write a detector as ONNX, to run without pcdet-lite"),
 }
 
 

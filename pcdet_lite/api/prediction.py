@@ -10,17 +10,15 @@ import numpy as np
 import torch
 from pydantic import NonNegativeFloat
 
-from pcdet_lite import io
 from pcdet_lite.api.outputs import Outputs
 from pcdet_lite.api.result_files import ResultFiles, origin_of
 from pcdet_lite.api.results import PredictResult
-from pcdet_lite.api.scans import find_scans
+from pcdet_lite.api.scans import find_scans, read_scan
 from pcdet_lite.api.writers import box_writer, label_writer
 from pcdet_lite.checkpoints.load import read_checkpoint
 from pcdet_lite.config.instantiate import refuse_unknown, validate
 from pcdet_lite.config.nested import Request
 from pcdet_lite.engine.errors import explain_resource_errors
-from pcdet_lite.io.points import read_as_trained
 from pcdet_lite.models import Detector, Segmenter
 from pcdet_lite.models.base import Model
 from pcdet_lite.processing.recentre import recentre
@@ -46,7 +44,9 @@ def run(request: Request) -> PredictResult:
     else:
         assert isinstance(model, Segmenter)
         writer = label_writer(config, source, output, checkpoint.config.get("data", {}))
-    scans = find_scans(source, output, partial(_read_points, config["data"]["columns"], model))
+    scans = find_scans(
+        source, output, partial(read_scan, columns=config["data"]["columns"], trained_columns=model.columns)
+    )
     settings = {key: value for key, value in config.items() if key not in NO_BEARING_ON_RESULTS}
     results = ResultFiles(output, validate(bool, config["overwrite"], "overwrite"))
 
@@ -78,23 +78,19 @@ class _Tally:
             for label, count in zip(*np.unique(result.labels, return_counts=True), strict=True):
                 self.counts[names.get(label, "unusable points")] += int(count)
         if isinstance(self.model, Detector) and not self.model.tile:
-            data, xyz = self.model.data, Scene("", scene.xyz)
+            data, xyz = self.model.untiled, Scene("", scene.xyz)
             seen = in_range(recentre(xyz, data.recentre).xyz, self.model.input_spec.crop_range(data.view))
             self.points, self.outside = self.points + len(seen), self.outside + int((~seen).sum())
 
     def print(self, written: int, output: Path) -> None:
-        if self.outside:
+        if self.outside and isinstance(self.model, Detector):
             log.info(
                 f"{self.outside / self.points:.1%} of the points lay outside the model's range "
-                f"{list(self.model.data.view)}. tile=true covers all x and y."
+                f"{list(self.model.untiled.view)}. tile=true covers all x and y."
             )
         if written:
             summary = ", ".join(f"{count:,} {name}" for name, count in self.counts.most_common()) or "nothing"
             log.info(f"Found {summary} in {written:,} file(s). Results: {output.absolute()}")
-
-
-def _read_points(columns: list[str] | None, model: Model, path: Path) -> io.PointCloud:
-    return io.read_points(path, columns=columns) if columns else read_as_trained(path, model.columns)
 
 
 def _device(name: str) -> torch.device:

@@ -81,3 +81,18 @@ class ConvertResult:
     data: DataSpec
     left_out: dict[str, str]
     notes: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class ExportResult:
+    """An exported model, which agreed with its checkpoint.
+
+    Attributes:
+        files: The ONNX file, or the four files for Autoware.
+        box_difference: The largest that the comparison found, in the data's unit and in radians.
+        score_difference: Likewise, of the scores from 0 to 1.
+    """
+
+    files: list[Path]
+    box_difference: float
+    score_difference: float

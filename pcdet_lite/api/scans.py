@@ -10,11 +10,12 @@ from pcdet_lite import io
 from pcdet_lite.api.result_files import origin_of
 from pcdet_lite.io.frame_names import natural_order
 from pcdet_lite.io.layout import sort_files
+from pcdet_lite.io.points import read_as_trained
 from pcdet_lite.structures import Scene, UserError
 
 log = logging.getLogger(__name__)
 
-Reader = Callable[[Path], io.PointCloud]
+Reader = Callable[[Path], Scene]
 
 
 @dataclass(frozen=True)
@@ -37,12 +38,13 @@ def find_scans(source: Path, output: Path, reader: Reader) -> Scans:
     files = _point_files(source, output)
     files.sort(key=lambda path: (natural_order(str(path.parent)), natural_order(path.stem)))
     base = source if source.is_dir() else source.parent
-    scans = [Scan(path.relative_to(base), path, origin_of(path), partial(_read, reader, path)) for path in files]
+    scans = [Scan(path.relative_to(base), path, origin_of(path), partial(reader, path)) for path in files]
     return Scans(scans, len(scans), files)
 
 
-def _read(reader: Reader, path: Path) -> Scene:
-    cloud = reader(path)
+def read_scan(path: Path, columns: Sequence[str] | None, trained_columns: Sequence[str] | None) -> Scene:
+    """A point file. If it names no columns, it has the user's `columns`, or else those of the training data."""
+    cloud = io.read_points(path, columns=columns) if columns else read_as_trained(path, trained_columns)
     return Scene(str(path), cloud.xyz, cloud.features)
 
 

@@ -51,12 +51,12 @@ class Checkpoint:
         return model.eval()
 
     def with_range(self, point_range: Any) -> "Checkpoint":
-        """The checkpoint over another `data.point_range`. A voxel grid keeps its z, which its weights depend on."""
-        bounds, trained = list(validate(Range, point_range, "data.point_range")), self.spec.point_range
+        """The checkpoint for one pass over this range. A voxel grid keeps its z, which its weights depend on."""
+        bounds, trained = list(validate(Range, point_range, "data.point_range")), self.spec.view
         if bounds[2::3] != list(trained[2::3]) and self.model().input_spec.grid_multiple:
             bounds[2::3] = trained[2::3]
             log.warning(f"The voxel grid keeps its z from {trained[2]:g} to {trained[5]:g}. Only x and y change.")
-        return replace(self, spec=replace(self.spec, point_range=tuple(bounds)))
+        return replace(self, spec=replace(self.spec, point_range=tuple(bounds), chip_range=None))
 
 
 def load(path: str | os.PathLike, *, plugins: Sequence[str] = (), device: str | torch.device = "cpu") -> Any:

@@ -21,7 +21,7 @@ from pcdet_lite.api.notices import NoticeHandler
 from pcdet_lite.cli.arguments import job_flags, prepare
 from pcdet_lite.cli.jobs import run_job
 from pcdet_lite.config.compose import hydra_errors, request_of
-from pcdet_lite.config.nested import CONF_DIR
+from pcdet_lite.config.nested import CONF_DIR, key_of
 from pcdet_lite.engine.signals import INTERRUPTED, exit_with_parent
 from pcdet_lite.structures import UserError
 
@@ -68,7 +68,8 @@ def run_command(name: str) -> None:
             notice = job.launcher.get("signal_delay_s", USUAL_NOTICE)
             return run_job(request_of(name, composed, ()).config, job.overrides.task, flags, notice)
         with _clean_exit():  # inside Hydra, which would print the rewritten arguments first
-            request = request_of(name, composed, job.overrides.task)
+            search_path = [override for override in job.overrides.hydra if key_of(override) == "hydra.searchpath"]
+            request = request_of(name, composed, [*search_path, *job.overrides.task])
             # A config file of the user's own, as a run saves it, states its model.
             run_request(name, request if job.job.config_name == name else replace(request, with_model=None))
         return None

@@ -37,7 +37,8 @@ def compose_request(command: str, settings: Mapping[str, Any], config_dir: str |
 
 def request_of(command: str, composed: DictConfig, overrides: Sequence[str], values: Config | None = None) -> Request:
     """Resolve what Hydra composed from `overrides`, after setting any further `values`. Hydra must be active."""
-    config, keys = with_defaults(command, _plain(composed)), [key_of(override) for override in overrides]
+    config = with_defaults(command, _plain(composed))
+    keys = [key for key in map(key_of, overrides) if not key.startswith("hydra.")]
     if {"experiment", "model"} <= set(keys):
         config |= _replaced_model(command, overrides)
     for override in overrides:

@@ -43,6 +43,11 @@ class Detector(Model):
         self.tile = data.chip_range is not None
         self.best_thresholds: dict[str, float] = {}
 
+    @property
+    def untiled(self) -> DataSpec:
+        """The data as it is seen without tiles. Its `view` is the range, or one chip if the network needs that."""
+        return self.data
+
     @abstractmethod
     def detect(self, batch: Batch, score_threshold: float) -> list[Decoded]:
         """Return each cloud's boxes that score at least `score_threshold`, after suppression, in the model's frame."""
@@ -94,12 +99,15 @@ class Detector(Model):
     ) -> list[Detections]:
         bare = [select_features(replace(scene, boxes=None, point_labels=None), self.data) for scene in scenes]
         if not (self.tile if tile is None else tile):
-            return self.predict_views([recentre(scene, self.data.recentre) for scene in bare], score_threshold)
+            views = [recentre(scene, self.data.recentre) for scene in bare]
+            return self.predict_views(views, score_threshold, self.untiled)
         return [self._predict_in_tiles(scene, score_threshold) for scene in bare]
 
-    def predict_views(self, scenes: Sequence[Scene], score_threshold: float | None = None) -> list[Detections]:
+    def predict_views(
+        self, scenes: Sequence[Scene], score_threshold: float | None = None, data: DataSpec | None = None
+    ) -> list[Detections]:
         """Return the objects within `data.view` of each scene. The scenes must be recentred already."""
-        data, input_spec = self.data, self.input_spec
+        data, input_spec = data or self.data, self.input_spec
         cropped = [crop(replace(scene, boxes=None), input_spec.crop_range(data.view)) for scene in scenes]
         batch = pack(
             [to_model_input(scene, data, input_spec, np.random.default_rng(EVALUATION_SEED)) for scene in cropped],

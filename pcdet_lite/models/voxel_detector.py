@@ -1,6 +1,8 @@
 """The detector of four stages: voxel encoder, 3D backbone, BEV backbone and head."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import Annotated, Any
 
 from pydantic import Field, NonNegativeFloat, PositiveInt
@@ -10,7 +12,7 @@ from pcdet_lite.models.base import Length
 from pcdet_lite.models.detector import Detector
 from pcdet_lite.models.stages import build_stage, check_head_input
 from pcdet_lite.nn import Backbone3dStage, BackboneBevStage, HeadStage, VoxelEncoderStage, VoxelFeatures
-from pcdet_lite.nn.voxel_grid import VoxelGrid, choose_voxel_size
+from pcdet_lite.nn.voxel_grid import MAX_MAP_CELLS, VoxelGrid, choose_voxel_size
 from pcdet_lite.structures import Batch, Choice, DataSpec, DataStats, Decoded, InputSpec
 
 VoxelSize = Annotated[tuple[Length, ...], Field(min_length=2, max_length=3)]
@@ -81,6 +83,16 @@ class VoxelDetector(Detector):
         cells = 1 if self.backbone_bev is None else self.backbone_bev.size_multiple
         any_height = getattr(self.voxel_encoder, "any_height", False)
         return InputSpec(grid_multiple=(x * stride_x * cells, y * stride_y * cells, z), any_height=any_height)
+
+    @property
+    def untiled(self) -> DataSpec:
+        """A network that never sees x and y treats all places alike, so it can go from chips to the whole range."""
+        data = self.data
+        if data.chip_range is None or not getattr(self.voxel_encoder, "relative", False):
+            return data
+        (*low, _), (*high, _) = data.point_range[:3], data.point_range[3:]
+        whole = replace(data, point_range=(*low, data.chip_range[2], *high, data.chip_range[5]), chip_range=None)
+        return whole if math.prod(self.grid.map_size(whole.extent, self.map_stride)) <= MAX_MAP_CELLS / 2 else data
 
     def forward(self, batch: Batch) -> Any:
         """Run the four stages, and return the head's raw output."""

@@ -69,9 +69,7 @@ class VoxelEncoder(nn.Module):
     def forward(self, batch: Batch) -> VoxelFeatures:
         bounds = self.grid.bounds(batch.extent)
         points, voxels = self._voxelize(batch, bounds)
-        rows = self._with_offsets(points, voxels, bounds[:3]) if self.with_offsets else points
-        if self.with_distance:
-            rows = torch.cat([rows, points[:, :3].norm(dim=1, keepdim=True)], dim=1)
+        rows = self.rows(points, self._offsets(points[:, :3], voxels, bounds[:3]) if self.with_offsets else None)
         if self.zero_padding:
             rows, voxels = self._padded(rows, voxels)
         for layer in self.layers[:-1]:
@@ -80,12 +78,25 @@ class VoxelEncoder(nn.Module):
         features = voxels.max(self.layers[-1](rows)) if self.layers else voxels.mean(rows)
         return VoxelFeatures(features, voxels.coords, voxels.grid, len(batch))
 
+    def squashed(self, points: Tensor) -> Tensor:
+        """Return `[..., 3 + F]` points with `tanh_features` applied."""
+        if not self.tanh_features:
+            return points
+        columns = enumerate(points.unbind(-1), start=-3)
+        return torch.stack([column.tanh() if i in self.tanh_features else column for i, column in columns], dim=-1)
+
+    def rows(self, points: Tensor, offsets: Tensor | None) -> Tensor:
+        """Return the network's input, from `[..., 3 + F]` points and their `[..., 6]` offsets within their voxels."""
+        parts = [points] if offsets is None else [points, offsets]
+        if self.relative:
+            parts = [points[..., 2:], parts[1] * (OFFSET_GAIN / constant(self.grid.size, points)).repeat(2)]
+        if self.with_distance:
+            parts.append(points[..., :3].norm(dim=-1, keepdim=True))
+        return torch.cat(parts, dim=-1) if len(parts) > 1 else points
+
     def _voxelize(self, batch: Batch, bounds: Sequence[float]) -> tuple[Tensor, ops.Voxels]:
         """The points that count, and their voxels."""
-        points = placed = batch.points
-        if self.tanh_features:
-            columns = enumerate(points.unbind(1), start=-3)
-            points = torch.stack([column.tanh() if i in self.tanh_features else column for i, column in columns], dim=1)
+        points, placed = self.squashed(batch.points), batch.points
         if self.any_height:
             placed = F.pad(points[:, :2], (0, 1), value=(bounds[2] + bounds[5]) / 2)
         voxels = ops.voxelize(placed, self.grid.size, bounds, offsets=batch.offsets, max_points=self.max_points)
@@ -94,14 +105,11 @@ class VoxelEncoder(nn.Module):
         kept = (voxels.point_voxel >= 0).nonzero()[:, 0]  # or the dropped points would enter the norms' statistics
         return points[kept], replace(voxels, point_voxel=voxels.point_voxel[kept])
 
-    def _with_offsets(self, points: Tensor, voxels: ops.Voxels, corner: Sequence[float]) -> Tensor:
-        """Each point, its offset from its voxel's mean, and that from its voxel's centre."""
-        xyz, (low, size) = points[:, :3], constant([corner, self.grid.size], points)
+    def _offsets(self, xyz: Tensor, voxels: ops.Voxels, corner: Sequence[float]) -> Tensor:
+        """[N, 6] each point's offset from its voxel's mean, and that from its voxel's centre."""
+        low, size = constant([corner, self.grid.size], xyz)
         centres = low + (voxels.coords[:, 1:].flip(1) + 0.5) * size
-        offsets = xyz.repeat(1, 2) - _at_points(torch.cat([voxels.mean(xyz), centres], dim=1), voxels)
-        if self.relative:
-            return torch.cat([points[:, 2:], offsets * (OFFSET_GAIN / size).repeat(2)], dim=1)
-        return torch.cat([points, offsets], dim=1)
+        return xyz.repeat(1, 2) - _at_points(torch.cat([voxels.mean(xyz), centres], dim=1), voxels)
 
     def _padded(self, rows: Tensor, voxels: ops.Voxels) -> tuple[Tensor, ops.Voxels]:
         """One row of zeros has the same maximum as many. Only the norms' statistics, in training, need them all."""

@@ -50,9 +50,13 @@ class VoxelGrid:
         """Return the grid's xyz min and xyz max over a batch's `extent`, as `ops.voxelize` takes them."""
         return *extent[:2], self.bottom, *extent[3:5], self.bottom + self.depth * self.size[2]
 
+    def map_size(self, extent: Sequence[float], stride: Sequence[int]) -> list[int]:
+        """Return the cells along x and y of a dense map over `extent`. `stride` is its cell in voxels."""
+        return [round((extent[3 + axis] - extent[axis]) / self.size[axis] / stride[axis]) for axis in (0, 1)]
+
     def check_map(self, extent: Sequence[float], stride: Sequence[int]) -> None:
-        """Refuse a dense map that no device would hold. `stride` is its cell in voxels, along x and y."""
-        width, height = (round((extent[3 + axis] - extent[axis]) / self.size[axis] / stride[axis]) for axis in (0, 1))
+        """Refuse a dense map that no device would hold."""
+        width, height = self.map_size(extent, stride)
         if width * height > MAX_MAP_CELLS:
             raise UserError(
                 f"model.voxel_size {list(self.size[:2])} over data.point_range makes a map of {width:,} × {height:,} "

@@ -74,20 +74,22 @@ def test_a_column_of_labels_is_checked_trained_and_predicted_in_its_own_ids(tmp_
 
 
 def test_check_describes_the_data_draws_it_and_exits_0_with_warnings(tmp_path):
-    root = write_folder(tmp_path / "a", [street("a"), street("b", names=["car"]), street("c")])
+    root = write_folder(tmp_path / "a", [street("a"), street("b", names=["car"], seed=1), street("c", seed=2)])
     output = check(root, tmp_path / "check", "model=tiny_centerpoint_pillar").succeeded().output
     rows = [line.split() for line in output.splitlines()]
     assert ["train", "2", "2", "540", "540", "540", "0"] in rows
     assert ["Car", "1", "1", "4.00", "1.80", "1.60", "40.00"] in rows
     assert ["boxes", "that", "hold", "a", "point", "2", "100.00"] in rows
     assert "model.voxel_size = " in output
-    assert "Warning: The labels hold Car beside car" in output
+    assert re.search("Warning.*: The labels hold Car beside car", output)
     assert len(list((tmp_path / "check/pictures").glob("*.png"))) == 2
 
 
 def test_the_advice_on_two_spellings_can_be_typed_as_it_is_printed(tmp_path):
     names = ["Vélo cargo", "vélo cargo", unicodedata.normalize("NFD", "vélo cargo")]
-    root = write_folder(tmp_path / "a", [street(str(i), names=[name]) for i, name in enumerate([*names, names[0]])])
+    root = write_folder(
+        tmp_path / "a", [street(str(i), names=[name], seed=i) for i, name in enumerate([*names, names[0]])]
+    )
     (advice,) = re.findall(r'add "(.*)"', str(diagnose(folder_data(root))[0]))
     output = check(root, tmp_path / "check", advice).succeeded().output
     assert "Objects to learn: 3 Vélo cargo." in output

@@ -4,10 +4,9 @@ from unittest import mock
 import numpy as np
 import pytest
 import torch
-import yaml
 
 import pcdet_lite
-from pcdet_lite.config.nested import CONF_DIR
+from pcdet_lite.config.compose import compose_preset
 from pcdet_lite.data.modules.base import DataModule
 from tests.commands import CONF, FEW_FRAMES, run
 from tests.labelled import write_room, write_semantickitti, yard
@@ -65,12 +64,12 @@ def test_an_unlabelled_test_split_gives_a_submission(ckpt, tmp_path):
 
 
 def test_predict_writes_an_id_for_every_point_of_every_file(ckpt, tmp_path):
-    np.save(tmp_path / "holes.npy", [[0, 0, 0, 0.5], [np.nan, 0, 0, 0.5], [1, 0, 0, 0.5]])
+    np.save(tmp_path / "holes.npy", [[2, 0, 0, 0.5], [np.nan, 0, 0, 0.5], [1, 0, 0, 0.5], [0, 0, 0, 0.5]])
     (tmp_path / "empty.bin").touch()
     run("predict", ckpt, f"input={tmp_path}", f"output={tmp_path / 'out'}").succeeded()
-    assert (np.fromfile(tmp_path / "out/holes.label", "<u4") >= 10).tolist() == [True, False, True]
+    assert (np.fromfile(tmp_path / "out/holes.label", "<u4") >= 10).tolist() == [True, False, True, False]
     assert (tmp_path / "out/empty.label").read_bytes() == b""
-    run("predict", ckpt, f"input={tmp_path}", f"output={tmp_path / 'out'}", "format=txt").refused("STEM.label")
+    run("predict", ckpt, f"input={tmp_path}", f"output={tmp_path / 'out'}", "format=txt").refused("label or las")
 
 
 def test_a_resumed_run_keeps_its_calibration_and_kernels(trained, tmp_path, no_calibration):
@@ -96,5 +95,5 @@ def test_the_s3dis_recipe_trains_and_scores(tmp_path):
 @pytest.mark.parametrize("preset", ["kpconv_deform_small", "kpconv_det_small"])
 def test_a_small_preset_trains_on_the_demo(preset, tmp_path):
     run("train", f"model={preset}", *FEW_FRAMES, *ONE_STEP, f"run_dir={tmp_path / 'run'}").succeeded()
-    monitor = yaml.safe_load((CONF_DIR / "model" / f"{preset}.yaml").read_text()).get("monitor", "val/mAP")
+    monitor = compose_preset("model", preset).get("monitor", "val/mAP")
     assert monitor in scores(tmp_path / "run")

@@ -7,6 +7,7 @@ from pcdet_lite.models import Optimization
 ONE_CYCLE = {"name": "adamw", "schedule": "one_cycle", "warmup": 0.4, "weight_decay": 0.01, "beta2": 0.99}
 DECAYING_SGD = {"name": "sgd", "lr": 0.01, "momentum": 0.98, "weight_decay": 0.001, "schedule": "exponential"}
 TWO_DROPS = {"name": "adamw", "lr": 0.002, "weight_decay": 0, "schedule": "steps", "milestones": (90 / 160, 120 / 160)}
+OURS = {"centerpoint_autoware"}
 # From the authors' configurations: frames a step, epochs, the gradient's limit, and the optimizer.
 PUBLISHED = {
     "3dssd_kitti_car": (16, 160, 35, TWO_DROPS),
@@ -20,7 +21,7 @@ PUBLISHED = {
 }
 
 
-@pytest.mark.parametrize("name", sorted(path.stem for path in CONF_DIR.glob("experiment/*.yaml")))
+@pytest.mark.parametrize("name", sorted({path.stem for path in CONF_DIR.glob("experiment/*.yaml")} - OURS))
 def test_each_experiment_has_its_published_batch_length_and_schedule(name):
     with initialize_config_dir(str(CONF_DIR), version_base="1.3"):
         config = compose("train", [f"experiment={name}"])

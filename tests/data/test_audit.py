@@ -10,7 +10,7 @@ from pcdet_lite.data.diagnostics import diagnose
 from pcdet_lite.structures import Boxes
 from tests.commands import run
 from tests.folders import demo_scenes, folder_data, moved, train, write_folder
-from tests.labelled import segmentation_data, yards
+from tests.labelled import segmentation_data, yard
 
 
 @pytest.fixture(scope="module", params=["demo", "kitti"])
@@ -88,7 +88,7 @@ def test_copies_of_a_scan_are_named_and_most_of_all_across_splits(tmp_path, scen
         return replace(scenes[index], xyz=scenes[source].xyz, features=scenes[source].features)
 
     found = audit(tmp_path, [*scenes[:2], with_points_of(2, 1), *scenes[3:19], with_points_of(19, 0)])
-    assert next(iter(found)) == "validation_leak"
+    assert found["validation_leak"].severity == "serious"
     assert files(found["validation_leak"]) == {scenes[0].frame_id, scenes[19].frame_id}
     assert files(found["duplicate_scans"]) == {scenes[1].frame_id, scenes[2].frame_id}
     assert "other labels" in str(found["duplicate_scans"])
@@ -132,7 +132,7 @@ def test_a_scan_that_was_cut_short_is_named(tmp_path, scenes):
 
 
 def test_point_labels_in_another_order_are_named():
-    scenes = yards(6, count=6000)
+    scenes = [yard(f"{index:03}", count=6000, seed=index) for index in range(6)]
     scenes[2] = replace(scenes[2], point_labels=np.random.default_rng(0).permutation(scenes[2].point_labels))
     (finding,) = diagnose(segmentation_data(scenes))
     assert (finding.kind, [place.frame for place in finding.places]) == ("scattered_labels", ["002"])

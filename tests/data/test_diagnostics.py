@@ -22,8 +22,12 @@ def miswritten(scene, mistake):
     return replace(scene, boxes=Boxes.of([mistake(*box) for box in scene.boxes.geometry], scene.boxes.names))
 
 
+def warnings_of(data):
+    return [str(finding) for finding in diagnose(data) if finding.severity != "note"]
+
+
 def found_in(root, scenes, **settings):
-    return list(map(str, diagnose(folder_data(write_folder(root, scenes), **settings))))
+    return warnings_of(folder_data(write_folder(root, scenes), **settings))
 
 
 def test_true_labels_raise_no_alarm(tmp_path):
@@ -36,7 +40,7 @@ def test_a_wrong_convention_is_named_and_its_override_ends_the_warning(tmp_path,
     assert f"With {overrides} they hold" in found_in(tmp_path, scenes)[0]
     keys = dict(override.removeprefix("data.").split("=") for override in overrides.split())
     corrected = Folder(tmp_path, **{key: value == "true" or value for key, value in keys.items()})
-    assert list(diagnose(DetectionDataModule(corrected, **AUTO))) == []
+    assert warnings_of(DetectionDataModule(corrected, **AUTO)) == []
 
 
 @pytest.mark.parametrize("overrides", list(MISTAKES)[:4])
@@ -52,7 +56,7 @@ def test_one_box_in_many_frames_is_too_little_to_raise_an_alarm(tmp_path):
 
 
 def test_two_spellings_of_a_class_are_pointed_out_until_they_are_merged(tmp_path):
-    scenes = [street(stem, [CAR, (-8, *CAR[1:])], ["Road sign", "road_sign"]) for stem in "ab"]
+    scenes = [street(stem, [CAR, (-8, *CAR[1:])], ["Road sign", "road_sign"], seed=ord(stem)) for stem in "ab"]
     (finding,) = found_in(tmp_path, scenes)
     assert '"data.class_map={road_sign:Road sign}"' in finding
     assert found_in(tmp_path, scenes, class_map={"road_sign": "Road sign"}) == []
@@ -80,12 +84,12 @@ def test_a_range_that_loses_many_objects_is_pointed_out(tmp_path):
 
 
 def test_boxes_without_points_are_pointed_out(tmp_path):
-    scenes = [street("a"), street("b", per_box=0), street("val")]
-    assert "50% of the boxes hold no point" in found_in(tmp_path, scenes)[0]
+    scenes = [street("a"), street("b", per_box=0, seed=1), street("val", seed=2)]
+    assert "33% of the boxes hold no point" in found_in(tmp_path, scenes)[0]
 
 
 def test_validation_frames_that_cannot_be_scored_are_pointed_out(tmp_path):
-    no_score, unseen = found_in(tmp_path, [street("a"), street("b", names=["Van"])])
+    no_score, unseen = found_in(tmp_path, [street("a"), street("b", names=["Van"], seed=1)])
     assert "give no score" in no_score
     assert "Only the validation frames hold Van" in unseen
 

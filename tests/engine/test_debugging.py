@@ -35,7 +35,7 @@ def test_a_precision_that_would_round_the_points_is_refused(tmp_path):
 def test_the_overfit_preset_learns_a_few_frames_and_scores_the_same(tmp_path):
     options = ("debug=overfit", "overfit_frames=2", "data.epoch_size=60", "trainer.max_epochs=1", "optimizer.lr=0.05")
     outcome = train(tmp_path, *options, model="tiny_kpconv", PICTURES="1").succeeded()
-    assert "on 2 frames, and validating on 2" in outcome.output
+    assert "Validation: 2 frames that are also trained on" in outcome.output
     assert [path.name for path in (tmp_path / "pictures").iterdir()] == ["step000030_000.png"]
     assert json.loads((tmp_path / "metrics.json").read_text())["val/mIoU"] > 80
 

@@ -1,4 +1,6 @@
 from dataclasses import replace
+from fnmatch import filter as filter_names
+from fnmatch import fnmatch
 
 import pytest
 import torch
@@ -56,10 +58,11 @@ def test_only_the_listed_layers_at_the_changed_end_start_anew(tmp_path, caplog, 
     fresh = fresh_layers(model)
     listed = [line.rpartition(": ")[2].split(", ") for line in caplog.messages if line.startswith("Reset")]
     reset = {layer for layers in listed for layer in layers}
-    assert fresh <= reset if "classes" in change else fresh == reset  # Car keeps its own outputs
+    assert all(any(fnmatch(layer, pattern) for pattern in reset) for layer in fresh)
+    assert "classes" in change or all(filter_names(fresh, pattern) for pattern in reset)  # Car keeps its outputs
     assert bool(fresh) == bool(change)
-    assert len(fresh) <= 2 or all(layer.startswith(("head.heat", "head.codes")) for layer in fresh)
-    assert all(layer.startswith("head.") != ("features" in change) for layer in fresh)
+    assert len(fresh) <= 2 or all(layer.startswith(("head.heat", "head.codes")) for layer in fresh), fresh
+    assert all(layer.startswith("head.") != ("features" in change) for layer in fresh), fresh
 
 
 def test_a_branch_of_one_class_is_not_loaded_for_another(tmp_path):

@@ -33,7 +33,7 @@ def test_clouds_with_different_classes_are_scored_as_one():
     frames = [([0] * 8, [0] * 8), ([0, 1], [1, 1]), (None, [1])]
     records = [
         evaluator.record(
-            Scene("x", np.zeros((len(guess), 3)), point_labels=true and np.array(true)),
+            Scene("x", np.ones((len(guess), 3)), point_labels=true and np.array(true)),
             Segmentation(np.array(guess), CLASSES, (0, 1, 2, 3), 9),
         )
         for true, guess in frames

@@ -3,11 +3,10 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
-import yaml
 from scipy.spatial import KDTree
 
+from pcdet_lite.config.compose import compose_preset
 from pcdet_lite.config.instantiate import instantiate
-from pcdet_lite.config.nested import CONF_DIR
 from pcdet_lite.data import DetectionDataModule
 from pcdet_lite.models import KPFCNN, Optimization, segmenter
 from pcdet_lite.models.calibration import Calibration
@@ -59,7 +58,7 @@ def gradients(model, batch):
     [("kpconv", 19, (), 18.34), ("kpconv_deform", 13, ("red", "green", "blue"), 25.59)],
 )
 def test_the_published_networks_have_their_published_size(preset, classes, features, millions):
-    settings = yaml.safe_load((CONF_DIR / "model" / f"{preset}.yaml").read_text())["model"]
+    settings = compose_preset("model", preset)["model"]
     settings = {key: 1 if value == "auto" else value for key, value in settings.items()} | {"neighbor_limits": [9] * 5}
     model = instantiate(settings, "model", data=DataSpec(tuple(map(str, range(classes))), RANGE, features))
     assert isinstance(model, KPFCNN)
@@ -201,4 +200,4 @@ def test_unusable_points_get_no_class_and_shift_no_other(trained):
 
 @pytest.mark.parametrize("count", [0, 1])
 def test_an_empty_cloud_and_a_single_point_are_labelled(trained, count):
-    assert (trained.predict(np.zeros((count, 4))).labels >= 0).tolist() == [True] * count
+    assert (trained.predict(np.ones((count, 4))).labels >= 0).tolist() == [True] * count

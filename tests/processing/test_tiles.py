@@ -37,7 +37,7 @@ def finder(**options):
 @settings(max_examples=10)
 @given(st.floats(-30, 30), st.floats(-30, 30))
 def test_each_object_is_found_once_wherever_the_seams_fall(x, y):
-    places = np.mgrid[0:90:7.3, 0:40:5.1, 0:1].reshape(3, -1).T + np.array([x, y, 0])
+    places = np.mgrid[0:90:7.3, 0:40:5.1, 0:1].reshape(3, -1).T + np.array([x, y, 1])
     found = finder().predict((places[:, None] + BLOB).reshape(-1, 3), tile=True)
     distances = np.linalg.norm(found.boxes[:, None, :2] - places[:, :2], axis=2)
     assert len(found) == len(places)

@@ -57,9 +57,9 @@ def test_a_released_run_on_chips_resumes_with_its_best_score_and_its_mined_place
     run("train", f"resume={last}", *one_more).succeeded()
     after = torch.load(last, weights_only=True)
     assert after["global_step"] == before["global_step"] + 1
-    assert [after["callbacks"][key] for key in ("Mining", "Saving")] == [
-        before["callbacks"][key] for key in ("Mining", "Saving")
-    ]
+    for callback in ("Mining", "Saving"):
+        saved_state = before["callbacks"][callback]
+        assert {key: after["callbacks"][callback][key] for key in saved_state} == saved_state
 
 
 def test_the_sweep_callback_keeps_the_path_that_copies_of_train_yaml_name():

@@ -9,7 +9,7 @@ import torch
 from pcdet_lite.checkpoints.importers.weights import PeerWeights
 from pcdet_lite.config.instantiate import instantiate
 from pcdet_lite.config.nested import Config
-from pcdet_lite.io.files.atomic import atomic_write
+from pcdet_lite.io.files.atomic import atomic_write, check_output
 from pcdet_lite.models.base import Model
 from pcdet_lite.structures import DataSpec, UserError
 
@@ -50,16 +50,6 @@ class Converted:
         return model.eval()
 
 
-def check_output(path: Path, source: Path, overwrite: bool) -> None:
-    """Refuse to replace the peer's file or a folder, and any other file without `overwrite`."""
-    if path.is_dir():
-        raise UserError(f"output is {path}, which is a folder. Name a file, such as {path / 'converted.ckpt'}.")
-    if path.exists() and source.exists() and path.samefile(source):
-        raise UserError(f"{path} is an input, and the result would replace it. Choose another output.")
-    if path.exists() and not overwrite:
-        raise UserError(f"{path} exists. Choose another output, or replace it with overwrite=true.")
-
-
 def write_checkpoint(converted: Converted, path: Path, overwrite: bool = False) -> Model:
     """Write a checkpoint that `load`, `predict`, `evaluate` and `init_from` take. It holds no run to resume.
 
@@ -71,7 +61,7 @@ def write_checkpoint(converted: Converted, path: Path, overwrite: bool = False) 
     Returns:
         The model that was written.
     """
-    check_output(path, converted.weights.path, overwrite)
+    check_output(path, [converted.weights.path], overwrite)
     model = converted.model()
     content: dict[str, Any] = {"state_dict": model.state_dict(), "global_step": 0}
     model.on_save_checkpoint(content)

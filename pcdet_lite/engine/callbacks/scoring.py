@@ -117,9 +117,8 @@ class Scoring(Callback):
                 f"This dataset's benchmark is for {task}, and the model for {model.task}. Change one of them."
             )
         dataset, tiled = _datamodule(trainer).dataset, isinstance(model, Detector) and model.tile
-        return EVALUATORS[model.task](
-            model.data, self.benchmark, self.submission_dir, tiled, tuple(dataset.point_classes)
-        )
+        spec = model.untiled if isinstance(model, Detector) and not tiled else model.data
+        return EVALUATORS[model.task](spec, self.benchmark, self.submission_dir, tiled, tuple(dataset.point_classes))
 
 
 def _picture(folder: Path, trainer: Trainer, subject: str) -> Path:

@@ -14,7 +14,7 @@ from pcdet_lite.engine.loggers.csv_log import CsvLog
 from pcdet_lite.engine.run_dir import RunFolder
 from pcdet_lite.lightning_compat import find_callback
 from pcdet_lite.models.base import Model
-from pcdet_lite.structures import UserError
+from pcdet_lite.structures.errors import require_extra
 
 if TYPE_CHECKING:
     from pcdet_lite.engine.loggers.wandb_log import WandbLog
@@ -57,7 +57,5 @@ class RunLoggers(Callback):
 
 
 def _tensorboard(folder: RunFolder, first_step: int) -> Logger:
-    try:
-        return TensorBoardLogger(folder.path, "tensorboard", "", default_hp_metric=False, purge_step=first_step)
-    except ModuleNotFoundError as error:
-        raise UserError("logger=tensorboard needs TensorBoard: pip install 'pcdet-lite[tensorboard]'.") from error
+    require_extra("tensorboard", "logger=tensorboard", "tensorboard")
+    return TensorBoardLogger(folder.path, "tensorboard", "", default_hp_metric=False, purge_step=first_step)

@@ -1,9 +1,11 @@
 """Writes that leave the old file or the new one, never half of either."""
 
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+
+from pcdet_lite.structures import UserError
 
 
 @contextmanager
@@ -21,3 +23,13 @@ def atomic_write(path: str | Path) -> Iterator[Path]:
         temporary.replace(path)
     finally:
         temporary.unlink(missing_ok=True)
+
+
+def check_output(path: Path, inputs: Iterable[Path | None], overwrite: bool) -> None:
+    """Refuse to replace an input or a folder, and any other file without `overwrite`."""
+    if path.is_dir():
+        raise UserError(f"output is {path}, which is a folder. Name a file.")
+    if path.exists() and any(source and source.exists() and path.samefile(source) for source in inputs):
+        raise UserError(f"{path} is an input, and the result would replace it. Choose another output.")
+    if path.exists() and not overwrite:
+        raise UserError(f"{path} exists. Choose another output, or replace it with overwrite=true.")

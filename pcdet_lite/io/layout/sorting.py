@@ -110,7 +110,8 @@ def _labels_by_content(unsure: list[Path], others: list[Path]) -> set[Path]:
     for group in groups_of(unsure):
         if group[0].suffix.lower() in LABEL_SUFFIXES and group[0].suffix.lower() != ".npy":
             twins = [path for path in group if counts[stem_of(path)] > 1 or _ENDING.search(stem_of(path))]
-            if twins and content_of(twins) is not Content.OTHER:
+            # An empty twin says nothing, so the rest of its group is asked.
+            if twins and content_of(group if content_of(twins) is Content.EMPTY else twins) is not Content.OTHER:
                 labels.append(group)
     labelled = {path for group in labels for path in group}
     stems = {stem_of(path) for path in unsure if path not in labelled}

@@ -19,6 +19,8 @@ class SafeBatchNorm1d(nn.BatchNorm1d):
     synced = False  # whether its statistics are those of all ranks
 
     def forward(self, rows: Tensor) -> Tensor:
+        if torch.compiler.is_compiling():  # in an export the count is a symbol, and torch's norm asks whether it is 0
+            torch._check(rows.shape[0] > 0)
         if not self.training or rows.numel() > self.num_features:
             return super().forward(rows)
         return F.batch_norm(rows, self.running_mean, self.running_var, self.weight, self.bias, eps=self.eps)

@@ -1,10 +1,12 @@
 """Converted networks against what OpenPCDet and KPConv-PyTorch computed themselves, from the same weights."""
 
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
 import torch
+from torch.nn import functional as F
 
 import pcdet_lite
 from pcdet_lite import api
@@ -21,7 +23,7 @@ def batch_of(model, points, boxes=None):
 
 
 @pytest.mark.parametrize("name", ["pillar", "voxel", "padded"])
-def test_a_centerpoint_gives_openpcdet_s_maps_boxes_and_losses(real_data, tmp_path, name):
+def test_a_centerpoint_gives_openpcdet_s_maps_boxes_and_losses(real_data, tmp_path, monkeypatch, name):
     folder = real_data / "peers" / f"openpcdet_centerpoint_{name}"
     facts, given, expected = (
         json.loads((folder / "facts.json").read_text()),
@@ -33,7 +35,11 @@ def test_a_centerpoint_gives_openpcdet_s_maps_boxes_and_losses(real_data, tmp_pa
     rows, columns = expected["cells"].T
 
     for case, points in (("full", given["points"]), ("plain", given["points"][given["plain"]])):
-        found, maps = model.predict(points), outputs[-1]
+        found = model.predict(points)
+        with monkeypatch.context() as patch:  # Winograd's convolution rounds to 1e-5 of logits that here reach 130
+            patch.setattr("pcdet_lite.nn.backbones.bev.dense_conv", lambda x, w, *more: F.conv2d(x, w, None, *more))
+            model.predict(points)
+        maps = outputs[-1]
         heat = np.concatenate([expected[f"{case}.head{group}.hm"] for group in range(len(facts["groups"]))], axis=1)
         assert maps.heat[0, rows, columns].numpy() == pytest.approx(heat, abs=1e-3)
         for group in range(len(facts["groups"])):
@@ -49,12 +55,18 @@ def test_a_centerpoint_gives_openpcdet_s_maps_boxes_and_losses(real_data, tmp_pa
 
     true = given["true_boxes"]
     names, velocity = np.take(facts["classes"], given["true_labels"] - 1), true[:, 7:9] if model.data.velocity else None
+    maps = replace(maps, heat=maps.heat.clamp(-9.21, 9.21))  # the peer holds each probability within 1e-4 of 0 and 1
     losses = model.head.losses(maps, batch_of(model, points, Boxes.of(true[:, :7], names, velocity=velocity)))
-    theirs = {
-        kind: sum(expected[key] for key in expected if key.startswith(f"plain.loss.{kind}")) for kind in ("hm", "loc")
-    }
-    assert float(losses.pop("heatmap")) == pytest.approx(theirs["hm"], rel=1e-3)
-    assert float(sum(losses.values())) == pytest.approx(theirs["loc"], rel=1e-3)
+    heatmap = 0
+    cells = (true[:, :2] - facts["point_range"][:2]) // (facts["voxel_size"][0] * facts["map_stride"])
+    for index, group in enumerate(facts["groups"]):  # the peer divides by the peaks, which two objects can share
+        peaks = np.column_stack([cells, given["true_labels"]])[np.isin(names, group)]
+        heatmap += (
+            expected[f"plain.loss.hm_loss_head_{index}"] * (len(np.unique(peaks, axis=0)) or 1) / (len(peaks) or 1)
+        )
+    assert float(losses.pop("heatmap")) == pytest.approx(heatmap, rel=1e-3)
+    boxes = sum(expected[key] for key in expected if key.startswith("plain.loss.loc"))
+    assert float(sum(losses.values())) == pytest.approx(boxes, rel=1e-3)
 
 
 @pytest.mark.parametrize("name", ["kpconv_pytorch", "kpconv_pytorch_deform"])

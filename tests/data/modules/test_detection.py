@@ -124,7 +124,7 @@ def test_points_with_nan_are_left_out_with_a_notice(caplog):
     (batch,) = datamodule([scene, street("val")], **PLAIN).train_dataloader()
     assert len(batch.points) == len(scene) - 2
     assert batch.points.isfinite().all()
-    assert "2 points with NaN or infinite values, in 1 frames such as holes" in caplog.text
+    assert "2 missed returns (NaN, infinite, or at 0, 0, 0), in 1 frames such as holes" in caplog.text
 
 
 @pytest.mark.parametrize("box", [(*CAR[:3], 0, *CAR[4:]), (np.nan, *CAR[1:])])

@@ -38,7 +38,7 @@ def test_in_any_unit_and_place_the_model_sees_cars_on_the_ground(tmp_path, scale
     assert batch.xyz[:, 2].quantile(0.2) == pytest.approx(0, abs=0.2)
     assert batch.boxes[:, 2:4].mean(dim=0).tolist() == pytest.approx([0.85, 4.0], abs=0.25)
     assert batch.box_ignore.float().mean() < 0.2
-    assert data.augmentation.object_translation == pytest.approx(0.5 * scale, rel=0.01)
+    assert data.augmentation.object_spread == pytest.approx((0.5 * scale,) * 2, rel=0.01)
 
 
 def test_map_coordinates_lose_nothing(tmp_path):

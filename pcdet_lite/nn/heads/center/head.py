@@ -49,6 +49,7 @@ class CenterHead(nn.Module):
         in_channels: The channels of the map `[B, C, H, W]`.
         data: The classes.
         groups: Lists of class names, each class once. A group shares its box outputs, and is suppressed together.
+            None is one group of all the classes.
         velocity: Also predict vx and vy.
         suppression: How the boxes of one group suppress each other.
         width: Of the convolution that all outputs share.
@@ -69,7 +70,7 @@ class CenterHead(nn.Module):
         self,
         in_channels: int,
         data: DataSpec,
-        groups: Sequence[Sequence[str]],
+        groups: Sequence[Sequence[str]] | None,
         velocity: bool,
         suppression: NMS,
         width: PositiveInt = 64,
@@ -82,6 +83,7 @@ class CenterHead(nn.Module):
         margins: tuple[float, float, float, float, float, float] = (STRAY_DISTANCE,) * 6,
     ) -> None:
         super().__init__()
+        groups = [data.classes] if groups is None else groups
         check_groups(groups, data.classes)
         if suppression.radii is not None and len(suppression.radii) != len(groups):
             raise UserError(f"model.head.suppression.radii needs {len(groups)} values, one for each group, or null.")

@@ -1,0 +1,1 @@
+"""Export a detector as graphs of standard ONNX operators. Its modules need the `export` extra."""
