@@ -11,4 +11,7 @@ ckpt: null  # a checkpoint to run over the split
 results: null  # or a folder of KITTI result files to score
 split: val
 tile: null  # cover all of a scene, not only the range; null does so after training on chips
+track: false  # also track the detections, and score the tracks against the labels' ids
+score_threshold: null  # that confirms a track; null is each class's best from validation
+rate: null  # scans a second, where their names give no times
 run_dir: runs/${now:%Y-%m-%d_%H-%M-%S}

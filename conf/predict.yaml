@@ -5,11 +5,16 @@ defaults:
   - override hydra/hydra_logging: none
 
 ckpt: ???
-input: ???  # a point file, or a folder of them
+input: ???  # a point file, a recording, or a folder of either
 output: ???  # a folder
-format: null  # boxes: txt, or a labelling program's (docs/formats.md). Point labels: label or las; null is both
+format: null  # boxes: txt, mcap or a labelling program's (docs/formats.md). Point labels: label, las or mcap
 score_threshold: null  # the model's own, which evaluate uses too; best is each class's own, from validation
 tile: null  # cover all of a scene, not only the range; null does so after training on chips
+track: false  # give each object an id, through a recording or a folder of scans
+rate: null  # scans a second, where their stamps or names give no times
+topic: null  # needed if a recording has several cloud topics
+every: 1  # take each Nth scan
+save_scans: false  # write the scans too, where the format's program looks for them
 overwrite: false  # replace earlier results; labels and scans are never replaced
 device: auto
 data:

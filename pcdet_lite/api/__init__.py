@@ -12,19 +12,29 @@ from pathlib import Path
 from typing import Any
 
 from pcdet_lite.api.jobs import call
-from pcdet_lite.api.results import CheckResult, ConvertResult, EvaluateResult, ExportResult, PredictResult, TrainResult
+from pcdet_lite.api.results import (
+    CheckResult,
+    ConvertResult,
+    EvaluateResult,
+    ExportResult,
+    ExtractResult,
+    PredictResult,
+    TrainResult,
+)
 
 __all__ = [
     "CheckResult",
     "ConvertResult",
     "EvaluateResult",
     "ExportResult",
+    "ExtractResult",
     "PredictResult",
     "TrainResult",
     "check",
     "convert",
     "evaluate",
     "export",
+    "extract",
     "predict",
     "train",
 ]
@@ -97,15 +107,29 @@ def predict(
 
     Args:
         ckpt: The checkpoint.
-        input: A point file, or a folder of them.
+        input: A point file, a recording, or a folder of either.
         output: The folder for the results. It mirrors the input's subfolders.
         overrides: Any further keys, dotted as on the command line.
-        **keys: Others of `conf/predict.yaml`, such as `score_threshold`, `format` and `overwrite`.
+        **keys: Others of `conf/predict.yaml`, such as `score_threshold`, `format`, `track` and `overwrite`.
 
     Returns:
         The result files, and how many objects of each class they hold.
     """
     return call("predict", {"ckpt": ckpt, "input": input, "output": output, **keys}, overrides, None)
+
+
+def extract(input: PathLike, output: PathLike, **keys: Any) -> ExtractResult:
+    """Write the clouds of a recording as PCD files, named by their stamps. It needs the `recordings` extra.
+
+    Args:
+        input: A ROS 1 bag, a ROS 2 folder, an MCAP file, or a folder of them.
+        output: The folder for the scans.
+        **keys: Others of `conf/extract.yaml`, such as `topic` and `every`.
+
+    Returns:
+        The files.
+    """
+    return call("extract", {"input": input, "output": output, **keys}, None, None)
 
 
 def convert(

@@ -4,8 +4,11 @@ import logging
 from pathlib import Path
 from typing import Literal
 
+from pydantic import PositiveFloat
+
 from pcdet_lite.api.console import print_report
 from pcdet_lite.api.results import EvaluateResult
+from pcdet_lite.api.tracks import ScoreThreshold, Tracking, report_tracks, require_ids, track_records
 from pcdet_lite.checkpoints.load import Checkpoint, read_checkpoint
 from pcdet_lite.checkpoints.plugins import import_plugins, require_trusted
 from pcdet_lite.config.factory import make_datamodule
@@ -18,6 +21,7 @@ from pcdet_lite.engine.run_dir import RunFolder
 from pcdet_lite.engine.trainer import make_trainer
 from pcdet_lite.lightning_compat import keyboard_interrupts
 from pcdet_lite.metrics.report import Report
+from pcdet_lite.models import Detector
 from pcdet_lite.structures import UserError
 
 log = logging.getLogger(__name__)
@@ -42,6 +46,8 @@ def run(request: Request) -> EvaluateResult:
 
 
 def _score_results(config: Config, folder: RunFolder) -> Report:
+    if config["track"]:
+        raise UserError("track=true needs a checkpoint. Give ckpt= in place of results=.")
     datamodule = make_datamodule(config["data"], "detection")
     benchmark = instantiate(config["data"].get("benchmark"), "data.benchmark")
     if not hasattr(benchmark, "score_results"):
@@ -71,12 +77,24 @@ def _score_checkpoint(request: Request, folder: RunFolder) -> Report:
     scoring = Scoring(
         instantiate(config["data"].get("benchmark"), "data.benchmark"), folder.pictures, folder.submission
     )
+    tracking = None
+    if validate(bool, config["track"], "track"):
+        if not isinstance(model, Detector):
+            raise UserError("track=true follows boxes, and this model labels points. Leave it out.")
+        tracking = Tracking(model, validate(ScoreThreshold, config["score_threshold"], "score_threshold"))
+        require_ids(datamodule.dataset, datamodule.frames(config["split"]), scoring.benchmark)
+    elif config["score_threshold"] is not None:
+        raise UserError("score_threshold is for track=true. Average precision covers every threshold, so leave it out.")
+    rate = validate(PositiveFloat | None, config["rate"], "rate")
     trainer = make_trainer(config["trainer"], folder.path, [scoring])
     if trainer.is_global_zero:
         folder.start(config)
     with keyboard_interrupts():
         trainer.test(model, datamodule, verbose=False)
-    return scoring.report
+    if tracking is None or not trainer.is_global_zero:
+        return scoring.report
+    sequences = track_records(tracking, datamodule.dataset, scoring.records, rate)
+    return scoring.report | report_tracks(sequences, config["split"], scoring.benchmark, folder.submission)
 
 
 def _data_section(request: Request, checkpoint: Checkpoint) -> Config:

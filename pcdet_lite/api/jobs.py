@@ -20,6 +20,7 @@ JOBS = {
     "train": Job("training", "Train a model"),
     "evaluate": Job("evaluation", "Score a checkpoint, or a folder of result files"),
     "predict": Job("prediction", "Run a checkpoint on scans, and write its results"),
+    "extract": Job("extraction", "Write the scans of a ROS bag or an MCAP file as PCD"),
     "convert": Job("conversion", "Turn another toolbox's checkpoint into one of ours"),
     "export": Job("exporting", "Write a detector as ONNX, to run without pcdet-lite"),
 }

@@ -2,18 +2,18 @@
 
 import logging
 from collections import Counter
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Literal
 
 import numpy as np
 import torch
-from pydantic import NonNegativeFloat
 
 from pcdet_lite.api.outputs import Outputs
 from pcdet_lite.api.result_files import ResultFiles, origin_of
 from pcdet_lite.api.results import PredictResult
-from pcdet_lite.api.scans import find_scans, read_scan
+from pcdet_lite.api.scans import Selection, find_scans, read_scan
+from pcdet_lite.api.tracks import ScoreThreshold, Tracking
 from pcdet_lite.api.writers import box_writer, label_writer
 from pcdet_lite.checkpoints.load import read_checkpoint
 from pcdet_lite.config.instantiate import refuse_unknown, validate
@@ -36,26 +36,34 @@ def run(request: Request) -> PredictResult:
     refuse_unknown(config["data"], ["columns"], "data")
     checkpoint = read_checkpoint(config["ckpt"], config["plugins"])
     model = checkpoint.model(config["tile"]).to(_device(config["device"]))
-    source, output = Path(config["input"]).expanduser(), Path(config["output"]).expanduser()
-    threshold = validate(NonNegativeFloat | Literal["best"] | None, config["score_threshold"], "score_threshold")
+    track = validate(bool, config["track"], "track")
+    validate(bool, config["save_scans"], "save_scans")
+    selection = Selection.of(config, timed=track or config["format"] == "mcap")
+    threshold, tracking = validate(ScoreThreshold, config["score_threshold"], "score_threshold"), None
+    output, trained_on = selection.output, checkpoint.config.get("data", {})
     if isinstance(model, Detector):
         model.class_thresholds(threshold)  # refuses `best` once, and not for each scan
-        writer = box_writer(config, output, checkpoint.config.get("data", {}))
+        writer = box_writer(config, output, trained_on)
+        if track:
+            tracking = Tracking(model, threshold)
+            threshold = float(tracking.weakest.min())
     else:
         assert isinstance(model, Segmenter)
-        writer = label_writer(config, source, output, checkpoint.config.get("data", {}))
-    scans = find_scans(
-        source, output, partial(read_scan, columns=config["data"]["columns"], trained_columns=model.columns)
-    )
+        writer = label_writer(config, selection.source, output, trained_on)
+    scans = find_scans(selection, partial(read_scan, columns=config["data"]["columns"], trained_columns=model.columns))
     settings = {key: value for key, value in config.items() if key not in NO_BEARING_ON_RESULTS}
     results = ResultFiles(output, validate(bool, config["overwrite"], "overwrite"))
 
     tally = _Tally(model)
     with Outputs(scans, writer, results, origin_of(checkpoint.path, settings=settings)) as outputs:
-        for scan in outputs.remaining("Predicting"):
+        for scan in outputs.remaining("Predicting", replay=track):  # ids depend on all the scans before
             with outputs.attempt():
                 scene = scan.read()
                 result = model.predict(scene, threshold) if isinstance(model, Detector) else model.predict(scene)
+                if scan.moment is not None:
+                    scene = replace(scene, timestamp=scan.moment.time, pose=scan.moment.pose)
+                    if tracking and isinstance(result, Detections):
+                        result = tracking.follow(scan.name.parent, result, scan.moment)
                 if outputs.write(scan, scene, result):
                     tally.add(scene, result)
     tally.print(outputs.written, output)
@@ -69,10 +77,12 @@ class _Tally:
     def __init__(self, model: Model) -> None:
         self.model, self.counts = model, Counter[str]()
         self.points = self.outside = 0
+        self.tracks: set[int] = set()
 
     def add(self, scene: Scene, result: Detections | Segmentation) -> None:
         if isinstance(result, Detections):
             self.counts.update(result.names)
+            self.tracks.update(() if result.track_ids is None else result.track_ids.tolist())
         else:
             names = {label: f"points of {name}" for label, name in enumerate(result.classes)}
             for label, count in zip(*np.unique(result.labels, return_counts=True), strict=True):
@@ -90,6 +100,7 @@ class _Tally:
             )
         if written:
             summary = ", ".join(f"{count:,} {name}" for name, count in self.counts.most_common()) or "nothing"
+            summary += f", on {len(self.tracks):,} track(s)," if self.tracks else ""
             log.info(f"Found {summary} in {written:,} file(s). Results: {output.absolute()}")
 
 

@@ -52,6 +52,19 @@ class PredictResult:
 
 
 @dataclass(frozen=True)
+class ExtractResult:
+    """The scans that `extract` wrote.
+
+    Attributes:
+        output: The folder that holds them.
+        files: The PCD files, in the order of recording.
+    """
+
+    output: Path
+    files: list[Path]
+
+
+@dataclass(frozen=True)
 class CheckResult:
     """A check that found nothing that would stop a training.
 

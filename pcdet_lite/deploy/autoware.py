@@ -163,7 +163,7 @@ def _verify(pillars: Pillars, encoder: onnx.ModelProto, head: onnx.ModelProto, p
     for column, (name, neutral) in enumerate(neutral_values(data).items(), 3):
         points[:, column] = points[:, column] if name in pillars.columns else neutral
     # In the model's frame, so that a point on a pillar's face falls on the same side for both.
-    local = (points[:, :3] - np.float32([0, 0, data.ground_height])) / np.float32(data.length_scale)
+    local = (points[:, :3] - np.array([0, 0, data.ground_height], np.float32)) / np.float32(data.length_scale)
     bounds = model.grid.bounds(padded_extent(data.extent, model.input_spec.grid_multiple))
     cap = min(PILLAR_POINTS, pillars.encoder.max_points or PILLAR_POINTS)
     voxels = ops.voxelize(local, model.grid.size, bounds, max_points=cap)

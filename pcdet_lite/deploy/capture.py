@@ -10,8 +10,7 @@ from typing import Any
 
 import onnx
 import torch
-from onnxscript import opset18 as op
-from onnxscript import optimizer
+from onnxscript import opset18
 from torch import Tensor, nn
 
 from pcdet_lite import ops
@@ -22,6 +21,7 @@ from pcdet_lite.ops import kernel_points, neighbor_max, reference, sparse_conv, 
 from pcdet_lite.ops.backend.dispatch import replaced
 
 OPSET = 18  # the first whose scatter takes a maximum
+op: Any = opset18  # it takes Python lists as constants, which its annotations do not say
 
 TWINS: dict[Any, Any] = {
     ops.voxelize: cells.voxelize,
@@ -71,7 +71,7 @@ def _at_most(size: Any, bound: Any) -> Any:
     return op.LessOrEqual(size, min(bound, 2**63 - 1) if isinstance(bound, int) else bound)
 
 
-TRANSLATIONS = {
+TRANSLATIONS: dict[Any, Any] = {
     operator.le: _at_most,
     torch.ops.aten.sort.stable: _stable_sort,
     torch.ops.aten.searchsorted.Tensor: _searchsorted,
@@ -101,22 +101,23 @@ def capture(
             verbose=False,
         )
     assert exported is not None
-    optimizer.remove_unused_nodes(exported.model)  # ONNX Runtime warns of each unused constant
     model = exported.model_proto
     _strip(model.graph)
     del model.metadata_props[:]
     return model
 
 
-def _strip(graph: onnx.GraphProto) -> None:
-    """Remove torch's notes, which hold the paths of the source files."""
+def _strip(graph: onnx.GraphProto) -> set[str]:
+    """Remove torch's notes, which hold source paths, and unused constants. Returns the names that are used."""
     del graph.metadata_props[:]
     for part in (*graph.node, *graph.input, *graph.output, *graph.value_info):
         del part.metadata_props[:]
-    for node in graph.node:
-        for attribute in node.attribute:
-            if attribute.HasField("g"):
-                _strip(attribute.g)
+    used = {name for node in graph.node for name in node.input} | {value.name for value in graph.output}
+    for attribute in (attribute for node in graph.node for attribute in node.attribute if attribute.HasField("g")):
+        used |= _strip(attribute.g)
+    for constant in [constant for constant in graph.initializer if constant.name not in used]:
+        graph.initializer.remove(constant)
+    return used
 
 
 @contextlib.contextmanager

@@ -50,7 +50,8 @@ def voxelize(
 ) -> GraphVoxels:
     """`ops.voxelize`."""
     low, high, size, cells = _grid(voxel_size, point_range)
-    return voxels_between(points, *points.new_tensor([low, high, size]).unbind(), cells, max_points, max_voxels)
+    grid = points.new_tensor([low, high, size])
+    return voxels_between(points, grid[0], grid[1], grid[2], cells, max_points, max_voxels)
 
 
 def voxels_between(

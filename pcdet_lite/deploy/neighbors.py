@@ -55,7 +55,8 @@ def segment_max(values: Tensor, offsets: Tensor) -> Tensor:
 
 def overlapping_pairs(a: Tensor, b: Tensor, threshold: float) -> tuple[Tensor, Tensor]:
     """`nn.nms.overlapping_pairs`."""
-    return _above(a, b, *loops.touching_circles(_circles(a), _circles(b)).unbind(), threshold)
+    rows, columns = loops.touching_circles(_circles(a), _circles(b)).unbind()
+    return _above(a, b, rows, columns, threshold)
 
 
 def nms_bev(boxes: Tensor, scores: Tensor, threshold: float) -> Tensor:

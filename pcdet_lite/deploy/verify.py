@@ -108,4 +108,4 @@ def _nearest(box: Detections, others: Detections) -> tuple[float, float, float]:
     lengths = abs(twin.boxes[:, :6] - box.boxes[:, :6]).max()
     if box.velocity is not None and twin.velocity is not None:
         lengths = max(lengths, abs(twin.velocity - box.velocity).max())
-    return lengths, abs(wrap_angle(twin.boxes[0, 6] - box.boxes[0, 6])), abs(twin.scores[0] - box.scores[0])
+    return lengths, abs(wrap_angle(twin.boxes[:, 6] - box.boxes[:, 6]))[0], abs(twin.scores[0] - box.scores[0])

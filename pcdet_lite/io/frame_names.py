@@ -15,6 +15,8 @@ SPLIT_NAMES = {
     "val": ("val", "valid", "validation"),
     "test": ("test", "testing"),
 }
+# Seconds since 1970 that end a name: with decimals, or as milli-, micro- or nanoseconds. A repeat adds _1.
+_STAMP = re.compile(r"(?<![\d.])(1\d{9})(?:[._-](\d{6}|\d{9})|\.(\d{1,9})|(\d{3}|\d{6}|\d{9}))?(?:_\d{1,5})?$")
 
 
 def stem_of(path: PurePath) -> str:
@@ -40,3 +42,9 @@ def id_prefix(folders: tuple[str, ...]) -> str:
 def natural_order(name: str) -> list[str | int]:
     """A sort key under which 2 comes before 10."""
     return [int(part) if index % 2 else part for index, part in enumerate(re.split(r"(\d+)", name))]
+
+
+def stamp_in(stem: str) -> int | None:
+    """The time that a scan's name ends in, in nanoseconds, if it does."""
+    found = _STAMP.search(stem)
+    return int(found[1] + "".join(filter(None, found.groups()[1:])).ljust(9, "0")) if found else None

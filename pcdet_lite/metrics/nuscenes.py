@@ -64,6 +64,16 @@ class NuScenesBenchmark:
         """
         write_results(folder / "results_nusc.json", references, found)
 
+    def write_tracks(self, references: Sequence[NuScenesSample], tracked: Sequence[Detections], folder: Path) -> None:
+        """Write the file that the server of nuScenes' tracking benchmark takes.
+
+        Args:
+            references: Each frame's `NuScenes.reference(frame)`.
+            tracked: Each frame's objects with `track_ids`, in metres in the lidar's frame.
+            folder: Where `tracking_nusc.json` goes.
+        """
+        write_results(folder / "tracking_nusc.json", references, tracked, tracked=True)
+
 
 def _of_class(samples: Sequence[np.ndarray], label: int) -> list[np.ndarray]:
     return [boxes.compress(boxes["label"] == label) for boxes in samples]

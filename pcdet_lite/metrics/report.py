@@ -49,4 +49,4 @@ class Report:
 
 
 def lower_is_better(name: str) -> bool:
-    return re.search(r"(^|/)(loss|error|m?A[TSOVA]E)(/|$)", name) is not None
+    return re.search(r"(^|/)(loss|error|m?A[TSOVA]E|IDSW)(/|$)", name) is not None

@@ -41,3 +41,8 @@ def heading(pose: np.ndarray) -> np.ndarray:
     """The yaw of the pose's x axis, seen from above."""
     forward = rotate(pose, np.array([1.0, 0, 0]))
     return np.arctan2(forward[..., 1], forward[..., 0])
+
+
+def as_matrix(pose: np.ndarray) -> np.ndarray:
+    """[4, 4] of one pose."""
+    return np.vstack([np.column_stack([rotate(pose, np.eye(3)).T, pose[:3]]), [0, 0, 0, 1]])

@@ -81,7 +81,9 @@ def test_the_node_s_steps_around_the_two_files_give_our_boxes(tmp_path):
     scene = scenes[2].take(in_range(scenes[2].xyz, data.spec.point_range))  # the node's range has whole cells
     xyz, intensity = scene.xyz, scene.features["intensity"]
     expected = pcdet_lite.load(ckpt).predict(np.column_stack([xyz, intensity]))[:5]
-    found = node(tmp_path / "out", np.float32(np.column_stack([xyz + [0, 0, 3.4], 255 * intensity, 0 * intensity])))
+    found = node(
+        tmp_path / "out", np.float32(np.column_stack([np.add(xyz, [0, 0, 3.4]), 255 * intensity, 0 * intensity]))
+    )
     boxes, names, scores = map(np.array, zip(*found[:5], strict=True))
     assert names.tolist() == [name.upper().replace("CYCLIST", "BICYCLE") for name in expected.names]
     assert scores == pytest.approx(expected.scores, abs=1e-4)

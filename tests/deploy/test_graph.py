@@ -120,8 +120,8 @@ def test_a_segmenter_and_a_missing_extra_are_refused(tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     "spoil",
     [
-        lambda found: replace(found, boxes=found.boxes + [0, 0, 0.05, 0, 0, 0, 0]),
-        lambda found: replace(found, boxes=found.boxes + [0, 0, 0, 0, 0, 0, np.pi]),
+        lambda found: replace(found, boxes=np.add(found.boxes, [0, 0, 0.05, 0, 0, 0, 0])),
+        lambda found: replace(found, boxes=np.add(found.boxes, [0, 0, 0, 0, 0, 0, np.pi])),
         lambda found: replace(found, scores=found.scores - 0.01),
         lambda found: replace(found, labels=1 - found.labels),
         lambda found: replace(found, velocity=-found.velocity),

@@ -11,8 +11,8 @@ from omegaconf import OmegaConf
 from pcdet_lite.config.nested import CONF_DIR, flatten
 
 RECORD = Path(__file__).with_name("interface.txt")
-PACKAGES = ("", ".api", ".data", ".io", ".metrics", ".models", ".nn", ".ops", ".structures")
-METHODS = ("predict", "frames", "read", "files", "splits", "losses", "detect", "segment", "of")
+PACKAGES = ("", ".api", ".data", ".io", ".metrics", ".models", ".nn", ".ops", ".structures", ".tracking")
+METHODS = ("predict", "frames", "read", "files", "splits", "losses", "detect", "segment", "of", "update")
 
 
 def describe(name, thing):

@@ -27,7 +27,8 @@ def test_a_box_is_drawn_in_its_place_unless_its_score_is_low(tmp_path):
         image = picture(tmp_path, EMPTY, found, extent=EXTENT)
         return np.argwhere(abs(image - to_rgb(CLASS_COLOURS[0])).max(axis=2) < 0.02) / image.shape[:2]
 
-    row, column = np.median(pixels(one_box(-10, -5)), axis=0)
+    drawn = pixels(one_box(-10, -5))
+    row, column = np.median(drawn[drawn[:, 0] < 0.65], axis=0)  # below that lies the view from the side
     assert 0.42 < row < 0.52
     assert 0.25 < column < 0.4
     assert len(pixels(one_box(-10, -5, score=0.2))) == 0

@@ -102,9 +102,8 @@ def _layers(backbone: Section) -> list[Config]:
     layers: list[Config] = []
     for counts, modes, ranges, radii, neighbors, widths, width in zip(*columns, strict=True):
         seeds = layers[-1]["by_features"] if layers else 0
-        sampling = _sampling(
-            *(entry if isinstance(entry, list) else [entry] for entry in (modes, counts, ranges)), seeds
-        )
+        modes, counts, ranges = (entry if isinstance(entry, list) else [entry] for entry in (modes, counts, ranges))
+        sampling = _sampling(modes, counts, ranges, seeds)
         if sampling is None:
             raise backbone.unsupported("fps_mods", "D-FPS, F-FPS or FS over all points, or F-FPS and D-FPS after FS,")
         layers.append({"scales": _scales(backbone, radii, neighbors, widths), "width": width} | sampling)

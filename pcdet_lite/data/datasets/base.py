@@ -8,6 +8,7 @@ from typing import Any, ClassVar, Self
 
 from pcdet_lite.data.cache import fingerprint, full_repr
 from pcdet_lite.io.labels.point_labels import NO_LABEL
+from pcdet_lite.io.timeline import Moment, moments_of
 from pcdet_lite.structures import Boxes, Scene
 
 
@@ -72,6 +73,10 @@ class Dataset(ABC):
     def label_file(self, frame: str) -> Path | None:
         """The file with a frame's labels, likewise."""
         return None
+
+    def moments(self, frames: Sequence[str], rate: float | None) -> Sequence[Moment]:
+        """Each frame's time in seconds and its pose, for tracking. `frames` is a whole sequence, and `rate` in Hz."""
+        return moments_of([self.scan_file(frame) or Path(frame) for frame in frames], rate)
 
     def ground_plane(self, frame: str) -> Sequence[float] | None:
         """`a, b, c` of the road, `z = a·x + b·y + c`, where the dataset has it. Pasted objects stand on it."""

@@ -11,10 +11,11 @@ import numpy as np
 from pcdet_lite.data.cache import cached_arrays, fingerprint
 from pcdet_lite.data.datasets.base import Dataset
 from pcdet_lite.data.datasets.nuscenes_splits import val_scenes
-from pcdet_lite.io.benchmarks.nuscenes_boxes import NuScenesSample
+from pcdet_lite.io.benchmarks.nuscenes_boxes import GLOBAL_BOX, NuScenesSample
 from pcdet_lite.io.benchmarks.nuscenes_index import NuScenesIndex, build_index
 from pcdet_lite.io.benchmarks.nuscenes_tables import table_files
 from pcdet_lite.io.files.binary import read_rows
+from pcdet_lite.io.timeline import Moment
 from pcdet_lite.structures import Boxes, Scene, UserError, poses
 
 log = logging.getLogger(__name__)
@@ -81,6 +82,10 @@ class NuScenes(Dataset):
     def boxes(self, frame: str) -> Boxes | None:
         return self.reference(frame).lidar_boxes(self._find(frame)[0].names)
 
+    def moments(self, frames: Sequence[str], rate: float | None) -> Sequence[Moment]:
+        scans = [(index, index.key_scans[sample]) for index, sample in map(self._find, frames)]
+        return [Moment(index.scan_times[scan] / 1e6, poses.as_matrix(index.scan_poses[scan])) for index, scan in scans]
+
     def files(self, frames: Sequence[str]) -> Sequence[Path]:
         """The tables and the key scans. To look at all 300,000 sweeps would slow every start."""
         scans = [self._path(index, index.key_scans[sample]) for index, sample in map(self._find, frames)]
@@ -97,7 +102,10 @@ class NuScenes(Dataset):
         return [
             NuScenesIndex(
                 **cached_arrays(
-                    self.cache_dir, "nuscenes", fingerprint(table_files(folder)), partial(build_index, folder)
+                    self.cache_dir,
+                    "nuscenes",
+                    fingerprint(table_files(folder), GLOBAL_BOX),
+                    partial(build_index, folder),
                 )
             )
             for folder in self.folders

@@ -52,9 +52,8 @@ class Scoring(Callback):
         self.picture_dir = None if picture_dir is None else Path(picture_dir)
         self.submission_dir = None if submission_dir is None else Path(submission_dir)
         self.report = Report()
-        self.examples: list[
-            tuple[Scene, Any]
-        ] = []  # a few scenes from all over the split and their predictions, on the first rank
+        self.examples: list[tuple[Scene, Any]] = []  # a few scenes and their predictions, on the first rank
+        self.records: dict[str, Any] = {}  # what the report was made from, by frame, on the first rank
         self._records: dict[str, Any] = {}
         self._pictured: set[str] = set()
 
@@ -97,9 +96,10 @@ class Scoring(Callback):
         if trainer.is_global_zero:
             # Keyed by frame, so the repeats that even out the ranks count once.
             records = {frame: record for part in by_rank for frame, record in part.items()}
+            self.records = {frame: records[frame] for frame in sorted(records)}
             split = _datamodule(trainer).test_split if trainer.testing else "val"
             evaluator = self._evaluator(trainer, pl_module)
-            self.report = evaluator.report([records[frame] for frame in sorted(records)], split)
+            self.report = evaluator.report(list(self.records.values()), split)
             if self.picture_dir and (confusion := self.report.confusion) is not None:
                 draw_confusion(_picture(self.picture_dir, trainer, "confusion"), confusion, evaluator.spec.classes)
         self.report = trainer.strategy.broadcast(self.report)

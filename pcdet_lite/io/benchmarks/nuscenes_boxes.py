@@ -24,6 +24,7 @@ CATEGORIES = {
     "traffic_cone": ["movable_object.trafficcone"],
 }
 CLASSES = tuple(CATEGORIES)
+TRACKED_CLASSES = ("bicycle", "bus", "car", "motorcycle", "pedestrian", "trailer", "truck")
 BICYCLE_RACK = "static_object.bicycle_rack"
 NAMES = (*CLASSES, BICYCLE_RACK)  # a dataset's other categories are numbered after these
 
@@ -48,6 +49,7 @@ GLOBAL_BOX = np.dtype(
         ("points", "i4"),  # of lidar and radar, in an annotation
         ("label", "i2"),  # into NAMES, or beyond
         ("attribute", "i2"),  # into ATTRIBUTES, or beyond
+        ("track", "i4"),  # the instance's row in its table, or a tracker's id
     ]
 )
 
@@ -68,7 +70,8 @@ class NuScenesSample:
         seen, to_lidar = self.annotations[self.annotations["points"] > 0], poses.invert(self.lidar)
         local = poses.compose(to_lidar, seen["pose"])
         geometry = np.column_stack([local[:, :3], seen["size"], poses.heading(local)])
-        return Boxes.of(geometry, names[seen["label"]], velocity=poses.rotate(to_lidar, seen["velocity"])[:, :2])
+        velocity = poses.rotate(to_lidar, seen["velocity"])[:, :2]
+        return Boxes.of(geometry, names[seen["label"]], velocity=velocity, track_ids=seen["track"])
 
     def to_results(self, detections: Detections) -> np.ndarray:
         """[M] GLOBAL_BOX: the best detections of the benchmark's classes. With no velocity, they stand still."""
@@ -86,33 +89,43 @@ class NuScenesSample:
         )
         if detections.velocity is not None:
             results["velocity"] = poses.rotate(self.lidar, np.pad(np.nan_to_num(detections.velocity), ((0, 0), (0, 1))))
+        if detections.track_ids is not None:
+            results["track"] = detections.track_ids
         moving = np.linalg.norm(results["velocity"][:, :2], axis=1) > MOVING_SPEED
         usual = np.searchsorted(ATTRIBUTES, [USUAL_ATTRIBUTES[name] for name in CLASSES])
         results["attribute"] = usual[results["label"], moving.astype(int)]
         return results
 
 
-def write_results(path: Path, samples: Sequence[NuScenesSample], detections: Sequence[Detections]) -> None:
-    """Write the JSON that the devkit and the benchmark's server take."""
+def write_results(
+    path: Path, samples: Sequence[NuScenesSample], detections: Sequence[Detections], tracked: bool = False
+) -> None:
+    """Write the JSON that the devkit and the benchmark's server take, for detection or for tracking."""
     meta = {f"use_{source}": source == "lidar" for source in ("camera", "lidar", "radar", "map", "external")}
     # Encoded a sample at a time: the three million boxes of a split would take gigabytes as dicts.
     results = {
-        sample.token: msgspec.Raw(msgspec.json.encode(_entries(sample.token, sample.to_results(part))))
+        sample.token: msgspec.Raw(msgspec.json.encode(_entries(sample.token, sample.to_results(part), tracked)))
         for sample, part in zip(samples, detections, strict=True)
     }
     with atomic_write(path) as temporary:
         temporary.write_bytes(msgspec.json.encode({"meta": meta, "results": results}))
 
 
-def _entries(token: str, results: np.ndarray) -> list[dict[str, object]]:
+def _entries(token: str, results: np.ndarray, tracked: bool) -> list[dict[str, object]]:
+    if tracked:
+        results = results[np.isin(np.array(CLASSES)[results["label"]], TRACKED_CLASSES)]
+    task = "tracking" if tracked else "detection"
     columns = {
         "sample_token": [token] * len(results),
         "translation": results["pose"][:, :3].tolist(),
         "size": results["size"][:, [1, 0, 2]].tolist(),
         "rotation": results["pose"][:, 3:].tolist(),
         "velocity": results["velocity"][:, :2].tolist(),
-        "detection_name": [CLASSES[label] for label in results["label"]],
-        "detection_score": results["score"].tolist(),
-        "attribute_name": [ATTRIBUTES[attribute] for attribute in results["attribute"]],
+        f"{task}_name": [CLASSES[label] for label in results["label"]],
+        f"{task}_score": results["score"].tolist(),
     }
+    if tracked:
+        columns["tracking_id"] = results["track"].astype(str).tolist()
+    else:
+        columns["attribute_name"] = [ATTRIBUTES[attribute] for attribute in results["attribute"]]
     return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]

@@ -96,14 +96,18 @@ def _index_boxes(folder: Path, samples: list[tables.Sample]) -> dict[str, np.nda
     names = list(dict.fromkeys([*NAMES, *(class_of.get(name, name) for name in categories.values())]))
     label_of = {name: names.index(class_of.get(name, name)) for name in categories.values()}
     instances = read_table(folder, "instance", tables.Instance)
-    labels = Links(folder, "instance", ((row.token, label_of[categories[row.category_token]]) for row in instances))
+    objects = Links(
+        folder,
+        "instance",
+        ((row.token, (i, label_of[categories[row.category_token]])) for i, row in enumerate(instances)),
+    )
     attributes, attribute_of = _names(folder, "attribute"), {name: index for index, name in enumerate(ATTRIBUTES)}
     sample_of = Links(folder, "sample", ((row.token, index) for index, row in enumerate(samples)))
 
     def record(row: tables.Annotation) -> tuple:
         width, length, height = row.size
         attribute = attributes[row.attribute_tokens[0]] if row.attribute_tokens else ""
-        points, label = row.num_lidar_pts + row.num_radar_pts, labels[row.instance_token]
+        points, (track, label) = row.num_lidar_pts + row.num_radar_pts, objects[row.instance_token]
         box = (
             row.translation + row.rotation,
             (length, width, height),
@@ -112,6 +116,7 @@ def _index_boxes(folder: Path, samples: list[tables.Sample]) -> dict[str, np.nda
             points,
             label,
             attribute_of.get(attribute, len(ATTRIBUTES)),
+            track,
         )
         return box, sample_of[row.sample_token], row.token, row.prev, row.next
 

@@ -98,6 +98,7 @@ class LabelFormat(NamedTuple):
     read: Callable[[Path, Any, BoxConvention], Boxes | Export]  # is given the path, and the same content
     write: Callable[[Path], BoxWriter]  # is given the output folder
     labels_many: bool = False  # one file labels many scans, so `read` returns an Export
+    folders: tuple[str, str] = ("", "")  # where its program looks for the scans, and for the labels
 
 
 def tracks_of(detections: Detections) -> list[int | None]:

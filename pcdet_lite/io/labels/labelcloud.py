@@ -188,5 +188,10 @@ def write_labelcloud(path: str | Path, detections: Detections) -> None:
 
 
 LABELCLOUD = LabelFormat(
-    "labelcloud", (".json",), _recognises, parse_labelcloud, partial(FileWriter, ".json", write_labelcloud)
+    "labelcloud",
+    (".json",),
+    _recognises,
+    parse_labelcloud,
+    partial(FileWriter, ".json", write_labelcloud),
+    folders=("pointclouds", "labels"),
 )

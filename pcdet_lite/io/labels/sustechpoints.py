@@ -74,5 +74,10 @@ def write_sustechpoints(path: str | Path, detections: Detections) -> None:
 
 
 SUSTECHPOINTS = LabelFormat(
-    "sustechpoints", (".json",), _recognises, parse_sustechpoints, partial(FileWriter, ".json", write_sustechpoints)
+    "sustechpoints",
+    (".json",),
+    _recognises,
+    parse_sustechpoints,
+    partial(FileWriter, ".json", write_sustechpoints),
+    folders=("lidar", "label"),
 )

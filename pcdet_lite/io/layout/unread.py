@@ -20,7 +20,7 @@ _SCANS = {
     (".npz", ".pth", ".pt", ".h5", ".hdf5", ".mat", ".feather", ".parquet"): (
         "Save each scan's points with numpy.save, as an array with a row for each point: x, y, z, then any features."
     ),
-    (".bag", ".mcap", ".db3"): "Take the scans out of the recording with the command extract.",
+    (".bag", ".mcap", ".db3"): "Take the scans out with: pcdet-lite extract input=RECORDING output=DIR",
     (".pcap", ".lvx", ".lvx2"): "Export its scans as PCD or LAS with the sensor's own software.",
     (".zip", ".tar", ".gz", ".tgz", ".xz", ".7z", ".rar"): "Unpack it first.",
 }

@@ -41,14 +41,22 @@ def read_pcd(path: Path) -> PointCloud:
             case other:
                 raise damaged_header(path, f"DATA is {other[:40]!r}, not ascii, binary or binary_compressed")
 
+    return PointCloud.from_columns(path, *unpack_colour(names, values, types))
+
+
+def unpack_colour(
+    names: list[str], values: list[np.ndarray], types: list[np.dtype] | None = None
+) -> tuple[list[str], list[np.ndarray]]:
+    """The same columns, with red, green and blue in place of the four bytes that PCL packs them into."""
     for index, name in enumerate(names):
-        if name.lower() in ("rgb", "rgba") and types[index].itemsize == 4:
+        dtype = types[index] if types else values[index].dtype
+        if name.lower() in ("rgb", "rgba") and dtype.itemsize == 4:
             with np.errstate(invalid="ignore", over="ignore"):
-                packed = values[index].astype(types[index]).view("<u4")
-            names[index : index + 1] = ["red", "green", "blue"]
-            values[index : index + 1] = [(packed >> shift).astype(np.uint8) for shift in (16, 8, 0)]
-            break
-    return PointCloud.from_columns(path, names, values)
+                packed = values[index].astype(dtype).view("<u4")
+            colours = [(packed >> shift).astype(np.uint8) for shift in (16, 8, 0)]
+            before, after = slice(index), slice(index + 1, None)
+            return [*names[before], "red", "green", "blue", *names[after]], [*values[before], *colours, *values[after]]
+    return names, values
 
 
 def _layout(path: Path, header: dict[str, list[str]]) -> tuple[int, list[tuple[str, np.dtype, int]]]:
@@ -91,19 +99,21 @@ def _decompress(path: Path, file: BinaryIO, count: int, fields: list[tuple[str, 
     return columns
 
 
-def write_pcd(path: Path, scene: Scene) -> None:
-    """Write a binary PCD of x, y, z and any intensity, for a labelling program. Map coordinates stay float64."""
-    scene = scene.take(np.isfinite(scene.xyz).all(axis=1))
+def write_pcd(path: Path, scene: Scene, keep_missed: bool = False) -> None:
+    """Write a binary PCD with every feature. Labelling programs want float32 xyz, but map coordinates stay float64."""
+    finite = np.isfinite(scene.xyz).all(axis=1)
+    axis_type = "<f8" if np.abs(scene.xyz[finite] + scene.origin).max(initial=0) >= MAP_COORDINATE else "<f4"
+    scene = scene if keep_missed else scene.take(finite)
     xyz = scene.xyz + scene.origin
-    axis_type = "<f8" if np.abs(xyz).max(initial=0) >= MAP_COORDINATE else "<f4"
     columns = dict(zip("xyz", xyz.T.astype(axis_type), strict=True))
-    if "intensity" in scene.features:
-        columns["intensity"] = scene.features["intensity"].astype("<f4")
+    for name, values in scene.features.items():
+        dtype = _TYPES.get(f"{values.dtype.kind.upper()}{values.itemsize}") if name != "intensity" else None
+        columns["_".join(name.split())] = values.astype(dtype or "<f4")
     header = {
         "VERSION": ["0.7"],
         "FIELDS": list(columns),
         "SIZE": [str(column.itemsize) for column in columns.values()],
-        "TYPE": ["F"] * len(columns),
+        "TYPE": [column.dtype.kind.upper() for column in columns.values()],
         "COUNT": ["1"] * len(columns),
         "WIDTH": [str(len(xyz))],
         "HEIGHT": ["1"],

@@ -104,7 +104,8 @@ class SparseBackbone(nn.Module):
         if not self.trims:
             return self.stages(on_best_backend(voxels)).voxels()
         sparse = _with_depth(voxels, self.depths[0])
-        for (conv, *rest), depth in zip(self.stages, self.depths[1:], strict=True):  # type: ignore[misc]
+        for stage, depth in zip(self.stages, self.depths[1:], strict=True):
+            conv, *rest = stage.children()
             sparse = nn.Sequential(*rest)(_with_depth(conv(sparse).voxels(), depth))
         return sparse.voxels()
 
