@@ -9,4 +9,5 @@ defaults:
   - override hydra/job_logging: none
   - override hydra/hydra_logging: none
 
-run_dir: runs/${now:%Y-%m-%d_%H-%M-%S}  # for the pictures
+report: true  # write report.html into the run folder
+run_dir: runs/${now:%Y-%m-%d_%H-%M-%S}  # for the report and the pictures

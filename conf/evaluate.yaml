@@ -14,4 +14,5 @@ tile: null  # cover all of a scene, not only the range; null does so after train
 track: false  # also track the detections, and score the tracks against the labels' ids
 score_threshold: null  # that confirms a track; null is each class's best from validation
 rate: null  # scans a second, where their names give no times
+report: true  # write report.html into the run folder
 run_dir: runs/${now:%Y-%m-%d_%H-%M-%S}

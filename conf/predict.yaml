@@ -15,6 +15,7 @@ rate: null  # scans a second, where their stamps or names give no times
 topic: null  # needed if a recording has several cloud topics
 every: 1  # take each Nth scan
 save_scans: false  # write the scans too, where the format's program looks for them
+report: false  # also write report.html, which shows the first scans and their results
 overwrite: false  # replace earlier results; labels and scans are never replaced
 device: auto
 data:

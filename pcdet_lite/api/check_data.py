@@ -8,9 +8,11 @@ import numpy as np
 
 from pcdet_lite.api.console import print_report
 from pcdet_lite.api.data_tables import content_tables, filter_table
+from pcdet_lite.api.reports import check_page
 from pcdet_lite.api.results import CheckResult
 from pcdet_lite.checkpoints.plugins import import_plugins
 from pcdet_lite.config.factory import derive_data, make_datamodule, make_model, model_class
+from pcdet_lite.config.instantiate import validate
 from pcdet_lite.config.nested import Request
 from pcdet_lite.data.diagnostics import diagnose
 from pcdet_lite.data.modules.base import DataModule
@@ -22,7 +24,8 @@ from pcdet_lite.engine.run_dir import RunFolder
 from pcdet_lite.metrics.report import Report
 from pcdet_lite.processing.crop import crop
 from pcdet_lite.processing.recentre import recentre
-from pcdet_lite.structures import Finding, InputSpec
+from pcdet_lite.report.page import spared
+from pcdet_lite.structures import Finding, InputSpec, UserError
 from pcdet_lite.structures.integers import ceil_div
 from pcdet_lite.viz.boxes import draw_boxes
 from pcdet_lite.viz.labels import draw_labels
@@ -38,27 +41,36 @@ def check_data(request: Request) -> CheckResult:
     """Raises UserError for what would stop a training."""
     config = request.config
     import_plugins(config["plugins"])
+    reporting = validate(bool, config["report"], "report")
     with RunFolder.claim(config["run_dir"], chosen="run_dir" in request.overridden_keys) as folder:
         data = make_datamodule(config["data"], model_class(config).task if "model" in config else None)
-        print_report(Report(tables=content_tables(data)))
-        for number, frame in enumerate(_frames_to_draw(data), 1):
-            _draw(folder.pictures / f"frame_{number}.png", data, frame)
-        log.info(f"\nPictures: {folder.pictures}\n")
-
-        findings: list[Finding] = []
+        tables, frames, findings, refusal = content_tables(data), list[str](), list[Finding](), None
+        print_report(Report(tables=tables))
         try:
+            frames = _frames_to_draw(data)
+            for number, frame in enumerate(frames, 1):
+                _draw(folder.pictures / f"frame_{number}.png", data, frame)
+            log.info(f"\nPictures: {folder.pictures}\n")
             findings += diagnose(data)
             derive_data(config, data)
             if "model" in config:
                 make_model(config, data)
-            print_report(Report(tables=[filter_table(data)]))
-        finally:  # a finding may explain the error
-            for finding in findings:
-                log.warning(f"\n{HEADINGS[finding.severity]}: {finding}")
-        folder.start(config)
-        if findings:
+            tables.append(filter_table(data))
+            print_report(Report(tables=tables[-1:]))
+        except UserError as error:
+            refusal = error
+        for finding in findings:  # one may explain the refusal
+            log.warning(f"\n{HEADINGS[finding.severity]}: {finding}")
+        if refusal is None:
+            folder.start(config)
+        if findings and refusal is None:
             folder.write("findings.txt", "".join(f"{finding.text(places=None)}\n\n" for finding in findings))
             log.info(f"\nEvery file of each finding: {folder.path / 'findings.txt'}")
+        if reporting:
+            with spared():
+                check_page(config, data, frames, tables, findings, refusal).write(folder.path)
+        if refusal is not None:
+            raise refusal
     warnings = sum(finding.severity != "note" for finding in findings)
     log.info("\nNothing would stop a training" + (f", but see the {warnings} warning(s)." if warnings else "."))
     return CheckResult(folder.path, findings)

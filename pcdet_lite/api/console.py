@@ -1,12 +1,10 @@
 """Print reports."""
 
-import math
-
 import rich.box
 import rich.table
 from rich.console import Console
 
-from pcdet_lite.metrics.report import Report, Table
+from pcdet_lite.metrics.report import Report, Table, format_cell
 
 
 def print_report(report: Report) -> None:
@@ -27,11 +25,5 @@ def _rendered(table: Table) -> rich.table.Table:
         textual = all(isinstance(row[index], str) for row in table.rows)
         rendered.add_column(column, justify="left" if textual else "right", overflow="fold")
     for row in table.rows:
-        rendered.add_row(*map(_cell, row))
+        rendered.add_row(*map(format_cell, row))
     return rendered
-
-
-def _cell(value: str | int | float) -> str:
-    if isinstance(value, float):
-        return "-" if math.isnan(value) else f"{value:.2f}"
-    return str(value)

@@ -1,12 +1,23 @@
 """Score a checkpoint on a split, or a folder of result files."""
 
 import logging
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Literal
 
 from pydantic import PositiveFloat
 
 from pcdet_lite.api.console import print_report
+from pcdet_lite.api.reports import (
+    add_tracks,
+    audit_split,
+    describe_data,
+    model_page,
+    name_of_data,
+    name_of_model,
+    scores_page,
+)
 from pcdet_lite.api.results import EvaluateResult
 from pcdet_lite.api.tracks import ScoreThreshold, Tracking, report_tracks, require_ids, track_records
 from pcdet_lite.checkpoints.load import Checkpoint, read_checkpoint
@@ -14,7 +25,9 @@ from pcdet_lite.checkpoints.plugins import import_plugins, require_trusted
 from pcdet_lite.config.factory import make_datamodule
 from pcdet_lite.config.instantiate import instantiate, validate
 from pcdet_lite.config.nested import Config, Request, with_keys
+from pcdet_lite.data.modules.base import DataModule
 from pcdet_lite.engine.callbacks.scoring import Scoring
+from pcdet_lite.engine.callbacks.worst_frames import WorstFrames
 from pcdet_lite.engine.distributed import launch_ranks, shared_folder
 from pcdet_lite.engine.resume import FIXED_DATA_KEYS, refuse_changes
 from pcdet_lite.engine.run_dir import RunFolder
@@ -22,6 +35,8 @@ from pcdet_lite.engine.trainer import make_trainer
 from pcdet_lite.lightning_compat import keyboard_interrupts
 from pcdet_lite.metrics.report import Report
 from pcdet_lite.models import Detector
+from pcdet_lite.models.base import Model
+from pcdet_lite.report.page import Page, spared
 from pcdet_lite.structures import UserError
 
 log = logging.getLogger(__name__)
@@ -32,20 +47,25 @@ def run(request: Request) -> EvaluateResult:
     if (config["ckpt"] is None) == (config["results"] is None):
         raise UserError("Give either ckpt=CHECKPOINT, or results=DIR data=kitti data.root=DIR.")
     validate(Literal["train", "val", "test"], config["split"], "split")
+    validate(bool, config["report"], "report")
     import_plugins(config["plugins"])
     claim = RunFolder.claim(config["run_dir"], chosen="run_dir" in request.overridden_keys)
     with launch_ranks(config["trainer"]) as ranks, shared_folder(ranks, claim) as folder:
-        report = _score_results(config, folder) if config["ckpt"] is None else _score_checkpoint(request, folder)
+        report, make_page = (_score_results if config["ckpt"] is None else _score_checkpoint)(request, folder)
         if ranks.is_global_zero:
             folder.finish(report.scores)
             print_report(report)
             if folder.submission.exists():
                 log.info(f"\nSubmission files: {folder.submission}")
+            if config["report"]:
+                with spared():
+                    make_page().write(folder.path)
             log.info(f"\nRun folder: {folder.path}")
     return EvaluateResult(folder.path, dict(report.scores))
 
 
-def _score_results(config: Config, folder: RunFolder) -> Report:
+def _score_results(request: Request, folder: RunFolder) -> tuple[Report, Callable[[], Page]]:
+    config = request.config
     if config["track"]:
         raise UserError("track=true needs a checkpoint. Give ckpt= in place of results=.")
     datamodule = make_datamodule(config["data"], "detection")
@@ -55,10 +75,13 @@ def _score_results(config: Config, folder: RunFolder) -> Report:
     references = [datamodule.dataset.reference(frame) for frame in datamodule.frames(config["split"])]
     report = benchmark.score_results(references, Path(config["results"]).expanduser())
     folder.start(config)
-    return report
+    about = (
+        f"The files in {config['results']}, scored on {len(references):,} frames of {describe_data(config['data'])}."
+    )
+    return report, partial(scores_page, f"Results on {name_of_data(config['data'])}", [about], report)
 
 
-def _score_checkpoint(request: Request, folder: RunFolder) -> Report:
+def _score_checkpoint(request: Request, folder: RunFolder) -> tuple[Report, Callable[[], Page]]:
     checkpoint = read_checkpoint(request.config["ckpt"], request.config["plugins"])
     config: Config = request.config | {"data": _data_section(request, checkpoint)}
     if "data.point_range" in request.overridden_keys:
@@ -77,24 +100,44 @@ def _score_checkpoint(request: Request, folder: RunFolder) -> Report:
     scoring = Scoring(
         instantiate(config["data"].get("benchmark"), "data.benchmark"), folder.pictures, folder.submission
     )
-    tracking = None
-    if validate(bool, config["track"], "track"):
-        if not isinstance(model, Detector):
-            raise UserError("track=true follows boxes, and this model labels points. Leave it out.")
-        tracking = Tracking(model, validate(ScoreThreshold, config["score_threshold"], "score_threshold"))
-        require_ids(datamodule.dataset, datamodule.frames(config["split"]), scoring.benchmark)
-    elif config["score_threshold"] is not None:
-        raise UserError("score_threshold is for track=true. Average precision covers every threshold, so leave it out.")
-    rate = validate(PositiveFloat | None, config["rate"], "rate")
-    trainer = make_trainer(config["trainer"], folder.path, [scoring])
+    tracking = _tracking(config, model, datamodule, scoring.benchmark)
+    rate, split, worst = validate(PositiveFloat | None, config["rate"], "rate"), config["split"], WorstFrames()
+    trainer = make_trainer(config["trainer"], folder.path, [scoring, worst] if config["report"] else [scoring])
     if trainer.is_global_zero:
         folder.start(config)
     with keyboard_interrupts():
         trainer.test(model, datamodule, verbose=False)
-    if tracking is None or not trainer.is_global_zero:
-        return scoring.report
-    sequences = track_records(tracking, datamodule.dataset, scoring.records, rate)
-    return scoring.report | report_tracks(sequences, config["split"], scoring.benchmark, folder.submission)
+    report, records, sequences = scoring.report, scoring.records, []
+    if tracking and trainer.is_global_zero:
+        sequences = track_records(tracking, datamodule.dataset, records, rate)
+        report |= report_tracks(sequences, split, scoring.benchmark, folder.submission)
+
+    def make_page() -> Page:
+        trained_on = f", trained on {describe_data(checkpoint.config['data'])}" if checkpoint.config else ""
+        about = [
+            f"{checkpoint.path}{trained_on}.",
+            f"Scored on {len(records):,} {split} frames of {describe_data(config['data'])}.",
+        ]
+        title = f"{name_of_model(model, checkpoint.config)} on {name_of_data(config['data'])}"
+        page = model_page(title, about, datamodule, report, records, audit_split(datamodule, split), worst.views)
+        if sequences:
+            add_tracks(page, datamodule, sequences[0])
+        return page
+
+    return report, make_page
+
+
+def _tracking(config: Config, model: Model, datamodule: DataModule, benchmark: object) -> Tracking | None:
+    if not validate(bool, config["track"], "track"):
+        if config["score_threshold"] is not None:
+            raise UserError(
+                "score_threshold is for track=true. Average precision covers every threshold: leave it out."
+            )
+        return None
+    if not isinstance(model, Detector):
+        raise UserError("track=true follows boxes, and this model labels points. Leave it out.")
+    require_ids(datamodule.dataset, datamodule.frames(config["split"]), benchmark)
+    return Tracking(model, validate(ScoreThreshold, config["score_threshold"], "score_threshold"))
 
 
 def _data_section(request: Request, checkpoint: Checkpoint) -> Config:

@@ -10,6 +10,7 @@ import numpy as np
 import torch
 
 from pcdet_lite.api.outputs import Outputs
+from pcdet_lite.api.reports import name_of_model
 from pcdet_lite.api.result_files import ResultFiles, origin_of
 from pcdet_lite.api.results import PredictResult
 from pcdet_lite.api.scans import Selection, find_scans, read_scan
@@ -22,12 +23,15 @@ from pcdet_lite.engine.errors import explain_resource_errors
 from pcdet_lite.models import Detector, Segmenter
 from pcdet_lite.models.base import Model
 from pcdet_lite.processing.recentre import recentre
+from pcdet_lite.report.page import REPORT, Page, spared
+from pcdet_lite.report.sequence import SCANS, add_sequence, result_view
+from pcdet_lite.report.views import View
 from pcdet_lite.structures import Detections, Scene, Segmentation, UserError
 from pcdet_lite.structures.geometry import in_range
 
 log = logging.getLogger(__name__)
 
-NO_BEARING_ON_RESULTS = ("ckpt", "input", "output", "device", "overwrite")  # files count by their size and time
+NO_BEARING_ON_RESULTS = ("ckpt", "input", "output", "device", "overwrite", "report")  # files count by size and time
 
 
 @explain_resource_errors("Cut the scan into smaller files or, on a GPU, set device=cpu.")
@@ -54,7 +58,9 @@ def run(request: Request) -> PredictResult:
     settings = {key: value for key, value in config.items() if key not in NO_BEARING_ON_RESULTS}
     results = ResultFiles(output, validate(bool, config["overwrite"], "overwrite"))
 
-    tally = _Tally(model)
+    tally, views, reporting = _Tally(model), list[View](), validate(bool, config["report"], "report")
+    if reporting and (output / REPORT).exists():
+        results.refuse_foreign([output / REPORT])
     with Outputs(scans, writer, results, origin_of(checkpoint.path, settings=settings)) as outputs:
         for scan in outputs.remaining("Predicting", replay=track):  # ids depend on all the scans before
             with outputs.attempt():
@@ -66,7 +72,17 @@ def run(request: Request) -> PredictResult:
                         result = tracking.follow(scan.name.parent, result, scan.moment)
                 if outputs.write(scan, scene, result):
                     tally.add(scene, result)
+                if reporting and len(views) < SCANS:
+                    with spared():
+                        views.append(result_view(str(scan.name.with_suffix("")), scene, result))
     tally.print(outputs.written, output)
+    if reporting:
+        with spared():
+            title = f"{name_of_model(model, checkpoint.config)} on {selection.source.resolve().name}"
+            page = Page(title, [f"{checkpoint.path}, run on {selection.source.absolute()}.", f"Found {tally}."])
+            page.threshold = threshold if isinstance(threshold, float) and not track else 0.0
+            add_sequence(page, "The first scans", views)
+            results.record(page.write(output))
     outputs.refuse_failures("Mend or remove them, and run the same command again: it keeps the finished results.")
     return PredictResult(output.absolute(), outputs.files, dict(tally.counts))
 
@@ -99,9 +115,11 @@ class _Tally:
                 f"{list(self.model.untiled.view)}. tile=true covers all x and y."
             )
         if written:
-            summary = ", ".join(f"{count:,} {name}" for name, count in self.counts.most_common()) or "nothing"
-            summary += f", on {len(self.tracks):,} track(s)," if self.tracks else ""
-            log.info(f"Found {summary} in {written:,} file(s). Results: {output.absolute()}")
+            log.info(f"Found {self} in {written:,} file(s). Results: {output.absolute()}")
+
+    def __str__(self) -> str:
+        summary = ", ".join(f"{count:,} {name}" for name, count in self.counts.most_common()) or "nothing"
+        return summary + (f" on {len(self.tracks):,} track(s)" if self.tracks else "")
 
 
 def _device(name: str) -> torch.device:

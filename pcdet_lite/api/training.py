@@ -9,6 +9,7 @@ from pydantic import NonNegativeInt, PositiveInt
 
 from pcdet_lite.api.console import print_report
 from pcdet_lite.api.plan import describe_plan
+from pcdet_lite.api.reports import audit_split, describe_data, model_page, name_of_data, name_of_model
 from pcdet_lite.api.results import TrainResult
 from pcdet_lite.checkpoints.load import Checkpoint, read_checkpoint
 from pcdet_lite.checkpoints.plugins import import_plugins
@@ -24,6 +25,7 @@ from pcdet_lite.engine.callbacks.exact_resume import ExactResume
 from pcdet_lite.engine.callbacks.mining import HardNegativeMining
 from pcdet_lite.engine.callbacks.scoring import Scoring
 from pcdet_lite.engine.callbacks.throughput import Throughput
+from pcdet_lite.engine.callbacks.worst_frames import WorstFrames
 from pcdet_lite.engine.distributed import launch_ranks, shared_folder
 from pcdet_lite.engine.finetune import make_model_from
 from pcdet_lite.engine.loggers import RunLoggers
@@ -35,6 +37,8 @@ from pcdet_lite.engine.trainer import make_trainer, reach_total_batch
 from pcdet_lite.lightning_compat import keyboard_interrupts, prepend_callback
 from pcdet_lite.models.base import Model
 from pcdet_lite.models.serialization import to_builtins
+from pcdet_lite.report.charts import training_charts
+from pcdet_lite.report.page import Page, spared
 from pcdet_lite.structures import Finding, UserError
 
 log = logging.getLogger(__name__)
@@ -70,11 +74,11 @@ def _fit(
     every = validate(PositiveInt | None, config["checkpoint_every"], "checkpoint_every")
     scoring = Scoring(instantiate(config["data"].get("benchmark"), "data.benchmark"), folder.pictures)
     checkpointing = Checkpointing(folder.checkpoints, config, scoring, _monitor(config, scoring), every)
-    trainer = make_trainer(
-        config["trainer"], folder.path, [ExactResume(seed), Throughput(), scoring, loggers, checkpointing]
-    )
+    reporting, worst = validate(bool, config["report"], "report"), WorstFrames()
+    callbacks = [ExactResume(seed), Throughput(), scoring, *[worst] * reporting, loggers, checkpointing]
+    trainer = make_trainer(config["trainer"], folder.path, callbacks)
     check_length(trainer, resumed)
-    datamodule, model = _assemble(config, seed, resumed, pretrained, trainer)
+    datamodule, model, findings = _assemble(config, seed, resumed, pretrained, trainer)
     checkpointing.monitor.frames = datamodule.monitor_frames
     check_batch_counts(trainer, datamodule, model.input_spec)
     if isinstance(datamodule, DetectionDataModule) and datamodule.chips is not None:
@@ -98,7 +102,32 @@ def _fit(
         print_report(scoring.report)
         if config["trainer"].get("profiler"):
             log.info(f"\nProfile: {folder.path / 'profile'}")
+        if reporting:
+            with spared():
+                findings = audit_split(datamodule, "val") if resumed else findings
+                _page(config, datamodule, model, scoring, findings, worst, folder).write(folder.path)
     return dict(scoring.report.scores)
+
+
+def _page(
+    config: Config,
+    datamodule: DataModule,
+    model: Model,
+    scoring: Scoring,
+    findings: list[Finding],
+    worst: WorstFrames,
+    folder: RunFolder,
+) -> Page:
+    start = f", starting from {config['init_from']}" if config.get("init_from") else ""
+    about = (
+        f"Trained for {model.global_step:,} steps on {len(datamodule.frames('train')):,} frames of "
+        f"{describe_data(config['data'])}{start}. "
+        f"The last weights are scored on {len(scoring.records):,} validation frames."
+    )
+    title = f"{name_of_model(model, config)} on {name_of_data(config['data'])}"
+    page = model_page(title, [about], datamodule, scoring.report, scoring.records, findings, worst.views)
+    page.training = training_charts(folder.path / "metrics.csv")
+    return page
 
 
 def _monitor(config: Config, scoring: Scoring) -> Monitor:
@@ -110,7 +139,7 @@ def _monitor(config: Config, scoring: Scoring) -> Monitor:
 
 def _assemble(
     config: Config, seed: int, resumed: Checkpoint | None, pretrained: Checkpoint | None, trainer: Trainer
-) -> tuple[DataModule, Model]:
+) -> tuple[DataModule, Model, list[Finding]]:
     datamodule = make_datamodule(config["data"], model_class(config).task, seed, resumed.spec if resumed else None)
     if count := validate(PositiveInt | None, config["overfit_frames"], "overfit_frames"):
         few = spread(datamodule.frames("train"), count)
@@ -125,12 +154,12 @@ def _assemble(
         datamodule.settings = dataclasses.replace(datamodule.settings, batch_size=size)
     if pretrained and not resumed:
         align_data(datamodule, pretrained, config)
-    if not resumed:
-        _warn_of(diagnose(datamodule))
+    findings = [] if resumed else diagnose(datamodule)
+    _warn_of(findings)
     torch.manual_seed(seed)
     model = (make_model_from if config.get("init_from") and not resumed else make_model)(config, datamodule)
     config["optimizer"] = to_builtins(model.optimization)
-    return datamodule, model
+    return datamodule, model, findings
 
 
 def _warn_of(findings: list[Finding]) -> None:

@@ -4,7 +4,6 @@ import csv
 import io
 import logging
 import math
-import re
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -17,6 +16,7 @@ from pcdet_lite.cli.jobs import Job
 from pcdet_lite.config.nested import key_of
 from pcdet_lite.engine.run_dir import NOTHING_TO_RESUME, RunFolder
 from pcdet_lite.engine.signals import INTERRUPTED, STOPPED
+from pcdet_lite.io.files.text import as_spreadsheet_text, is_number
 from pcdet_lite.metrics.report import Report, Table, lower_is_better
 from pcdet_lite.structures import UserError
 
@@ -95,5 +95,4 @@ def _publish(table: Table, folder: RunFolder) -> None:
 def _cell(value: str | int | float) -> str | int | float:
     if not isinstance(value, str):
         return "" if math.isnan(value) else value
-    # A spreadsheet would run it as a formula.
-    return f"'{value}" if re.match(r"[=@]|[+-](?![\d.e+-]+$)", value) else value
+    return value if is_number(value) else as_spreadsheet_text(value)

@@ -11,9 +11,10 @@ import traceback
 import uuid
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch.distributed as dist
+from lightning import Trainer
 from lightning.pytorch.strategies import DDPStrategy, Strategy
 
 from pcdet_lite.config.nested import Config
@@ -134,3 +135,12 @@ class _FailureRelay:
             while self.store.add("heard", 0) < self.strategy.world_size and time.monotonic() < deadline:
                 time.sleep(POLL)
         return failure.status
+
+
+def gathered(by_frame: dict[str, Any], trainer: Trainer) -> dict[str, Any]:
+    """All the ranks' entries, sorted by frame. The repeats that even out the ranks count once."""
+    by_rank = [by_frame] * trainer.world_size
+    if trainer.world_size > 1:
+        dist.all_gather_object(by_rank, by_frame)
+    merged = {frame: entry for part in by_rank for frame, entry in part.items()}
+    return {frame: merged[frame] for frame in sorted(merged)}

@@ -14,7 +14,16 @@ from pcdet_lite.config.nested import Config
 from pcdet_lite.io.files.atomic import atomic_write
 from pcdet_lite.structures import UserError
 
-RUN_FILES = ("config.yaml", "metrics.json", "metrics.csv", "checkpoints", "pictures", "submission")
+RUN_FILES = (
+    "config.yaml",
+    "metrics.json",
+    "metrics.csv",
+    "checkpoints",
+    "pictures",
+    "submission",
+    "report.html",
+    "label_issues.csv",
+)
 SWEEP_FILES = ("multirun.yaml", "sweep.csv", "*/job.json")
 TRAINING_KEYS = {"checkpoint_every", "overfit_frames", "resume", "run_dir", "trainer"}
 NOTHING_TO_RESUME = "resume=auto has nothing to continue, so a new run starts. Add run_dir=DIR, the same each time."

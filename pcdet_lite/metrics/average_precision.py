@@ -1,58 +1,18 @@
 """The lidar-only scores: all-point average precision, the threshold with the best F1, and the errors of the hits."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
+from pcdet_lite.metrics.box_errors import error_table
 from pcdet_lite.metrics.box_matches import NONE, Matches, match_boxes
+from pcdet_lite.metrics.ranking import rank_class
 from pcdet_lite.metrics.report import Report, Table
 from pcdet_lite.structures import Boxes, Detections
 from pcdet_lite.structures.geometry import wrap_angle
 
 STRICT_IOU = 0.7  # its AP is shown beside the score
 CURVE_POINTS = 200
-
-
-@dataclass(frozen=True)
-class Ranking:
-    """One class's detections by falling score. Equal scores enter together, so the frames' order does not matter."""
-
-    thresholds: np.ndarray  # [K] each distinct score
-    kept: np.ndarray  # [K] the detections that score as much or more...
-    hits: np.ndarray  # [K] ...and how many of them found an object
-    objects: int
-
-    @classmethod
-    def of(cls, scores: np.ndarray, hits: np.ndarray, objects: int) -> "Ranking":
-        order = np.argsort(-scores)
-        last = np.flatnonzero(np.diff(scores[order], append=-np.inf))
-        return cls(scores[order][last], last + 1, hits[order].cumsum()[last], objects)
-
-    @property
-    def curve(self) -> np.ndarray:
-        """[K, 2] recall from 0 up, and the best precision at that recall or beyond."""
-        hits = np.r_[0, self.hits]
-        precision = np.maximum.accumulate((hits / np.r_[1, self.kept])[::-1])[::-1]
-        steps = np.unique(hits, return_index=True)[1]
-        return np.column_stack([hits[steps] / self.objects, precision[steps]])
-
-    @property
-    def average_precision(self) -> float:
-        curve = self.curve
-        return round(100 * float(np.diff(curve[:, 0]) @ curve[1:, 1]), 10)  # rounded, so that perfect is exactly 100
-
-    @property
-    def best(self) -> tuple[float, float] | None:
-        """The threshold with the best F1, and that F1 in percent. None if nothing was found."""
-        f1 = 200 * self.hits / (self.kept + self.objects)
-        return (float(self.thresholds[f1.argmax()]), float(f1.max())) if f1.any() else None
-
-
-def rank_class(matches: Matches, matched: np.ndarray, label: int) -> Ranking:
-    hits = matched != NONE
-    judged = (matches.labels == label) & (hits | ~matches.excused)
-    return Ranking.of(matches.scores[judged], hits[judged], int((matches.counted & (matches.gt_labels == label)).sum()))
 
 
 def score_boxes(
@@ -91,7 +51,8 @@ def score_matches(matches: Matches, prefix: str = "val") -> Report:
     }
     scores |= {f"{prefix}/{key}/{name}": value for name, own in by_class.items() for key, value in own.items()}
     header = ("class", "objects", "ignored", "detections", "AP", "AP at 0.7", "recall")
-    tables = [Table("Average precision at BEV IoU 0.5", header, rows), *([_details(by_class)] if by_class else [])]
+    tables = [Table("Average precision at BEV IoU 0.5", header, rows)]
+    tables += [_details(by_class), error_table(matches)] if by_class else []
     thresholds = {name: own["threshold"] for name, own in by_class.items() if "threshold" in own}
     return Report(scores, tables, _notes(matches.classes, list(by_class), prefix), curves, thresholds=thresholds)
 

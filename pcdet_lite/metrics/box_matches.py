@@ -49,9 +49,14 @@ class Matches:
     @cached_property
     def matched_3d(self) -> np.ndarray:
         """[D] likewise at 3D IoU 0.5."""
+        return self.assign(self.iou_3d, MIN_IOU)
+
+    @cached_property
+    def iou_3d(self) -> np.ndarray:
+        """[P] of each of `pairs`."""
         a, b = self.gt_boxes[self.pairs.gt], self.boxes[self.pairs.detection]
         shared = self._shared_area * shared_height(a, b)
-        return self.assign(shared / (a[:, 3:6].prod(axis=1) + b[:, 3:6].prod(axis=1) - shared).clip(min=1e-30), MIN_IOU)
+        return shared / (a[:, 3:6].prod(axis=1) + b[:, 3:6].prod(axis=1) - shared).clip(min=1e-30)
 
     def assign(self, iou: np.ndarray, min_iou: float) -> np.ndarray:
         """[D] by falling score, each detection takes the free object of its class that it overlaps most."""

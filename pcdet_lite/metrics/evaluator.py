@@ -10,10 +10,11 @@ import numpy as np
 
 from pcdet_lite.metrics.average_precision import score_boxes
 from pcdet_lite.metrics.report import Report
-from pcdet_lite.metrics.segmentation import confusion_matrix, score_points
-from pcdet_lite.processing.crop import crop, ignore_unseen
-from pcdet_lite.processing.recentre import real_returns, recentre
+from pcdet_lite.metrics.segmentation import confusion_matrix, count_by_distance, score_points
+from pcdet_lite.processing.crop import count_points
+from pcdet_lite.processing.recentre import cloud_centre, real_returns, recentre
 from pcdet_lite.structures import UNLABELLED, Boxes, DataSpec, Detections, Scene, Segmentation
+from pcdet_lite.structures.geometry import in_range
 
 
 @dataclass(frozen=True)
@@ -38,18 +39,28 @@ class BoxRecord:
     gt_boxes: Boxes | None
     detections: Detections
     reference: Any
+    point_counts: np.ndarray  # [G] in each labelled box
+    distances: np.ndarray  # [G] from the sensor or, where the origin is none, from the cloud's centre
+
+
+@dataclass(frozen=True)
+class PointRecord:
+    confusion: np.ndarray  # [C, C + 1]
+    by_distance: np.ndarray  # [2, len(DISTANCES)] the labelled points, and those of them that are right
 
 
 class DetectionEvaluator(Evaluator):
     def record(self, scene: Scene, prediction: Detections, reference: Any = None) -> BoxRecord:
-        gt_boxes = scene.boxes
-        if gt_boxes is not None:
-            # As in training, a box outside the range or without a point is neither an object nor background.
-            local = recentre(replace(scene, features={}), self.spec.recentre)
-            seen = (ignore_unseen(local) if self.tiled else crop(local, self.spec.view)).boxes
-            assert seen is not None
-            gt_boxes = replace(gt_boxes, ignore=seen.ignore)
-        return BoxRecord(gt_boxes, prediction, reference)
+        if scene.boxes is None:
+            return BoxRecord(None, prediction, reference, np.zeros(0, int), np.zeros(0))
+        local = recentre(replace(scene, features={}), self.spec.recentre)
+        assert local.boxes is not None
+        geometry, everywhere = local.boxes.geometry, self.tiled
+        # As in training, a box outside the range or without a point is neither an object nor background.
+        counts = count_points(local.xyz if everywhere else local.xyz[in_range(local.xyz, self.spec.view)], geometry)
+        seen = (counts > 0) & (everywhere | in_range(geometry[:, :2], self.spec.view))
+        gt_boxes = replace(scene.boxes, ignore=scene.boxes.ignore | ~seen)
+        return BoxRecord(gt_boxes, prediction, reference, counts, np.hypot(*geometry[:, :2].T))
 
     def report(self, records: Sequence[BoxRecord], split: str) -> Report:
         gt_boxes = [record.gt_boxes for record in records if record.gt_boxes is not None]
@@ -65,18 +76,22 @@ class DetectionEvaluator(Evaluator):
 
 
 class SegmentationEvaluator(Evaluator):
-    """A frame's record is its confusion matrix, so its submission is written at once, by the rank that has it."""
+    """A frame's record holds only counts, so its submission is written at once, by the rank that has it."""
 
-    def record(self, scene: Scene, prediction: Segmentation, reference: Any = None) -> np.ndarray | None:
+    def record(self, scene: Scene, prediction: Segmentation, reference: Any = None) -> PointRecord | None:
         if self.benchmark is not None and self.submission_dir is not None:
             self.benchmark.write_submission(reference, prediction, self.submission_dir)
         if scene.point_labels is None:
             return None
         gt_labels = np.where(real_returns(replace(scene, features={})), scene.point_labels, UNLABELLED)
-        return confusion_matrix(gt_labels, prediction.labels, len(self.spec.classes))
+        centre = cloud_centre(scene.xyz[gt_labels != UNLABELLED]) if self.spec.recentre else np.zeros(3)
+        return PointRecord(
+            confusion_matrix(gt_labels, prediction.labels, len(self.spec.classes)),
+            count_by_distance(scene.xyz, centre, gt_labels, prediction.labels),
+        )
 
-    def report(self, records: Sequence[np.ndarray | None], split: str) -> Report:
-        scored = [record for record in records if record is not None]
+    def report(self, records: Sequence[PointRecord | None], split: str) -> Report:
+        scored = [record.confusion for record in records if record is not None]
         report = Report()
         if scored:
             confusion = np.sum(scored, axis=0)

@@ -50,3 +50,9 @@ class Report:
 
 def lower_is_better(name: str) -> bool:
     return re.search(r"(^|/)(loss|error|m?A[TSOVA]E|IDSW)(/|$)", name) is not None
+
+
+def format_cell(value: str | int | float) -> str:
+    if isinstance(value, float):
+        return "-" if np.isnan(value) else f"{value:.2f}"
+    return str(value)

@@ -10,6 +10,7 @@ from pcdet_lite.metrics.report import Report, Table
 from pcdet_lite.structures import UNLABELLED, Segmentation
 
 CHUNK = 1 << 22  # points
+DISTANCES = np.append(0, np.outer(10.0 ** np.arange(-2, 6), [1, 1.5, 2, 3, 5, 7]))  # where bins start, in any unit
 
 
 def confusion_matrix(gt_labels: np.ndarray, predicted: np.ndarray, classes: int) -> np.ndarray:
@@ -19,6 +20,17 @@ def confusion_matrix(gt_labels: np.ndarray, predicted: np.ndarray, classes: int)
         true, guess = (labels[start : start + CHUNK].astype(np.int64) for labels in (gt_labels, predicted))
         counts += np.bincount((true * (classes + 1) + guess % (classes + 1))[true != UNLABELLED], minlength=len(counts))
     return counts.reshape(classes, classes + 1)
+
+
+def count_by_distance(xyz: np.ndarray, centre: np.ndarray, gt_labels: np.ndarray, predicted: np.ndarray) -> np.ndarray:
+    """[2, len(DISTANCES)] the labelled points, and those that are right, by their distance from `centre` in x and y."""
+    counts = np.zeros((2, len(DISTANCES)), np.int64)
+    for start in range(0, len(xyz), CHUNK):
+        rows = start + np.flatnonzero(gt_labels[start : start + CHUNK] != UNLABELLED)
+        bins = np.digitize(np.hypot(*(xyz[rows, :2] - centre[:2]).T), DISTANCES) - 1
+        for own, part in zip(counts, (bins, bins[gt_labels[rows] == predicted[rows]]), strict=True):
+            own += np.bincount(part, minlength=len(own))
+    return counts
 
 
 def class_iou(confusion: np.ndarray) -> np.ndarray:

@@ -7,7 +7,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import torch
@@ -27,7 +27,7 @@ from pcdet_lite.lightning_compat import loop_position
 from pcdet_lite.processing.crop import crop
 from pcdet_lite.processing.model_input import to_model_input
 from pcdet_lite.processing.pack import pack
-from pcdet_lite.structures import Batch, Choice, DataSpec, DataStats, InputSpec, Scene, UserError
+from pcdet_lite.structures import Batch, Choice, DataSpec, DataStats, InputSpec, Scene, Task, UserError
 from pcdet_lite.structures.geometry import in_range
 from pcdet_lite.structures.mappings import merged
 from pcdet_lite.structures.specs import Measurement
@@ -79,6 +79,8 @@ class DataModule(LightningDataModule, ABC):
         spec: A checkpoint's classes, range and features. With it, nothing is derived from the data again.
         **settings: The keys under `data`, which `DataSettings` describes.
     """
+
+    task: ClassVar[Task]
 
     def __init__(
         self,
@@ -150,6 +152,12 @@ class DataModule(LightningDataModule, ABC):
         if not self.splits.get(split):
             raise UserError(f"The {split} split has no frames. Check data.root, or list some in data.splits.{split}.")
         return self.splits[split]
+
+    def with_splits(self, splits: dict[str, list[str]]) -> Self:
+        """The same dataset, settings and spec over other frames."""
+        other = type(self)(self.dataset, spec=self.spec)
+        other.settings, other.splits = self.settings, splits
+        return other
 
     def summary_of(self, split: str) -> SplitSummary:
         return SplitSummary.of(self.dataset, self.frames(split), self.settings.cache_dir, self.num_workers)

@@ -42,6 +42,8 @@ class DetectionDataModule(DataModule):
         >>> data = DetectionDataModule(Folder("scans"), classes=["Car"], batch_size=2)
     """
 
+    task = "detection"
+
     @cached_property
     def box_filters(self) -> BoxFilters:
         box_filters = BoxFilters(self.summary, self.selection, self.spec)

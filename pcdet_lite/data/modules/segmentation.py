@@ -59,6 +59,8 @@ class SegmentationDataModule(DataModule):
         **settings: The keys under `data`, which `DataSettings` describes.
     """
 
+    task = "segmentation"
+
     @cached_property
     def stats(self) -> DataStats:
         classes, labels = self.spec.classes, self.selection.labels(self.dataset.point_classes)

@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import torch.distributed
 from lightning import Callback, LightningModule, Trainer
 
 from pcdet_lite.data.modules.base import DataModule
 from pcdet_lite.data.splits import spread
+from pcdet_lite.engine.distributed import gathered
 from pcdet_lite.metrics.evaluator import DetectionEvaluator, Evaluator, SegmentationEvaluator
 from pcdet_lite.metrics.report import Report
 from pcdet_lite.models.base import Model
@@ -89,14 +89,9 @@ class Scoring(Callback):
     def on_validation_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         if trainer.sanity_checking:
             return
-        by_rank, self._records = [self._records], {}
-        if trainer.world_size > 1:
-            mine, by_rank = by_rank[0], by_rank * trainer.world_size
-            torch.distributed.all_gather_object(by_rank, mine)
+        records, self._records = gathered(self._records, trainer), {}
         if trainer.is_global_zero:
-            # Keyed by frame, so the repeats that even out the ranks count once.
-            records = {frame: record for part in by_rank for frame, record in part.items()}
-            self.records = {frame: records[frame] for frame in sorted(records)}
+            self.records = records
             split = _datamodule(trainer).test_split if trainer.testing else "val"
             evaluator = self._evaluator(trainer, pl_module)
             self.report = evaluator.report(list(self.records.values()), split)

@@ -130,3 +130,8 @@ def is_number(field: str) -> bool:
     except ValueError:
         return False
     return True
+
+
+def as_spreadsheet_text(cell: str) -> str:
+    """A cell of a CSV file, with an apostrophe first if a spreadsheet would run it as a formula."""
+    return f"'{cell}" if cell.lstrip().startswith(("=", "+", "-", "@")) or cell.startswith(("\t", "\r")) else cell
