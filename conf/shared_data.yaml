@@ -25,6 +25,7 @@ paste:
   min_points: 5
   on_ground: true  # stand them on the road plane, or on the lowest points around
   turn: 0.0  # move them around the sensor by up to this many radians
+  off_for: 0.0  # the share of the run's steps, at its end, without pasting
 augment:  # its lengths are multiplied by length_scale
   object_rotation: 0.0  # ± radians
   object_translation: 0.0  # σ in x and y, or [σx, σy, σz]

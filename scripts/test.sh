@@ -8,4 +8,7 @@ ruff check .
 ruff format --check .
 mypy
 lint-imports
+if [[ -z ${PCDET_TEST_BROWSER:-$(command -v chromium chromium-browser google-chrome || true)} ]]; then
+    echo "There is no Chromium, so the tests of the report in a browser will skip." >&2
+fi
 pytest --numprocesses=auto --maxprocesses=4 --dist=worksteal "$@"

@@ -92,7 +92,7 @@ def _score_checkpoint(request: Request, folder: RunFolder) -> tuple[Report, Call
             )
         checkpoint = checkpoint.with_range(config["data"]["point_range"])
         config["data"]["point_range"] = list(checkpoint.spec.point_range)
-    model = checkpoint.model(config["tile"])
+    model = checkpoint.model(config["tile"], config["tta"])
     datamodule = make_datamodule(config["data"], model.task, spec=checkpoint.spec)
     datamodule.test_split = config["split"]
     datamodule.frames(config["split"])

@@ -39,7 +39,7 @@ def run(request: Request) -> PredictResult:
     config = request.config
     refuse_unknown(config["data"], ["columns"], "data")
     checkpoint = read_checkpoint(config["ckpt"], config["plugins"])
-    model = checkpoint.model(config["tile"]).to(_device(config["device"]))
+    model = checkpoint.model(config["tile"], config["tta"]).to(_device(config["device"]))
     track = validate(bool, config["track"], "track")
     validate(bool, config["save_scans"], "save_scans")
     selection = Selection.of(config, timed=track or config["format"] == "mcap")

@@ -38,9 +38,14 @@ class Checkpoint:
     columns: Sequence[str] | None = None  # of point files that name none
     best_thresholds: dict[str, float] = field(default_factory=dict)  # by class, from the last validation
 
-    def model(self, tile: bool | None = None) -> Model:
+    def model(self, tile: bool | None = None, tta: bool = False) -> Model:
         model = instantiate(self.model_settings, "model", data=self.spec)
-        model.columns = self.columns
+        model.columns, model.tta = self.columns, validate(bool, tta, "tta")
+        augment = get_key(self.config, "data.augment") or {}
+        turns_around = augment.get("rotation", 0) > 3  # then one mirror gives all
+        model.mirrors = [axis for axis, key in enumerate(("flip_x", "flip_y")) if augment.get(key) or turns_around] or [
+            1
+        ]
         tile = validate(bool | None, tile, "tile")
         if isinstance(model, Detector):  # a segmenter always tiles
             model.tile, model.best_thresholds = model.tile if tile is None else tile, dict(self.best_thresholds)

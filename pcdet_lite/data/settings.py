@@ -64,6 +64,7 @@ class Pasting:
     min_points: PositiveInt = 5
     on_ground: bool = True  # stand objects on the road plane, or on the lowest points around them
     turn: NonNegativeFloat = 0.0  # move objects around the sensor by up to this many radians
+    off_for: Probability = 0.0  # the share of the run, at its end, without pasting
 
 
 @dataclass(frozen=True, config=STRICT_KEYS)
@@ -115,7 +116,7 @@ class DataSettings:
         chip_size: The side of a chip, in the data's units.
         negative_chips: Chips with no object, for each frame and epoch.
         mine_every: Epochs between searches for false positives to put negative chips on. 0 is never.
-        paste: Ground-truth sampling: `quota`, `min_points`, `on_ground` and `turn`.
+        paste: Ground-truth sampling: `quota`, `min_points`, `on_ground`, `turn` and `off_for`.
         augment: Flips, turns, scales and noise. conf/shared_data.yaml lists them with their units.
         sampler: `uniform`, or `balanced` to draw each class equally often.
         batch_size: Examples on each device.

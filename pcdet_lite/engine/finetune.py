@@ -18,6 +18,7 @@ from pcdet_lite.data.modules.base import DataModule
 from pcdet_lite.models.base import Model
 from pcdet_lite.nn.heads.center.groups import inherited_groups
 from pcdet_lite.nn.layers.kpconv.conv import KPConv
+from pcdet_lite.nn.voxel_encoder import VoxelEncoder
 from pcdet_lite.structures import DataSpec, DataStats, UserError
 
 log = logging.getLogger(__name__)
@@ -55,7 +56,7 @@ def make_model_from(config: Config, datamodule: DataModule) -> Model:
     fresh, weights = set().union(*reset.values()), model.state_dict()
     kept = {name: checkpoint.weights[name] for name in weights if _layer(name) not in fresh}
     model.load_state_dict(weights | kept)
-    _resize_kernels(model, source)
+    _keep_lengths(model, source)
     log.info(f"Loaded {len(kept)} of {len(weights)} tensors from {checkpoint.path}.")
     for reason, layers in reset.items():
         if layers := layers & set(map(_layer, weights)):
@@ -109,12 +110,14 @@ def _class_layers(model: Model, settings: Config, stats: DataStats) -> set[str]:
     return found
 
 
-def _resize_kernels(model: Model, source: Model) -> None:
-    """Kernel points are lengths, and this data may have given the model another cell."""
+def _keep_lengths(model: Model, source: Model) -> None:
+    """This data may have given the model another cell, or taller pillars, than its weights were trained with."""
     before = dict(source.named_modules())
-    for name, conv in model.named_modules():
-        if isinstance(conv, KPConv):
-            conv.kernel_points.copy_(before[name].kernel_points * (conv.extent / before[name].extent))
+    for name, module in model.named_modules():
+        if isinstance(module, KPConv):
+            module.kernel_points.copy_(before[name].kernel_points * (module.extent / before[name].extent))
+        elif isinstance(module, VoxelEncoder) and module.grid.depth == 1:
+            module.rescale_heights(module.grid.size[2] / before[name].grid.size[2])
 
 
 def _unlike(first: nn.Module, second: nn.Module) -> set[str]:

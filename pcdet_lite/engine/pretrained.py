@@ -12,6 +12,7 @@ from pcdet_lite.config.nested import Config, Request, get_key, merge_key, set_ke
 from pcdet_lite.config.presets import preset_of
 from pcdet_lite.data.modules.base import DataModule
 from pcdet_lite.data.stats.auto_space import choose_ground_height, choose_recentre, rounded
+from pcdet_lite.models import VoxelDetector
 from pcdet_lite.processing.cloud_stats import LEVEL_FACTOR
 from pcdet_lite.structures import Choice
 
@@ -24,6 +25,7 @@ ALIGNED_KEYS = (
     "model",
     *(f"data.{key}" for key in ("features", "feature_scaling", "length_scale", "ground_height", "point_range")),
 )
+STRAY_SHARE = 0.01  # of the objects, which may lie above or below the range
 FOLLOW_THE_CLASSES = {"head.groups": "auto", "head.velocity": "auto", "class_weights": "auto"}
 
 
@@ -80,15 +82,19 @@ def align_data(datamodule: DataModule, checkpoint: Checkpoint, config: Config) -
         adopt(config, "data", {"ground_height": choice})
         datamodule.settings = settings = replace(settings, ground_height=choice.value)
 
-    if checkpoint.model().input_spec.grid_multiple:
+    if (model := checkpoint.model()).input_spec.grid_multiple:
         probe = copy.copy(datamodule)
         probe.choices = {}
         bounds = list(probe.spec.point_range)
         heights = [rounded(z * probe.spec.length_scale + probe.spec.ground_height) for z in source.extent[2::3]]
+        reason = "x and y from the data, and z from the checkpoint"
+        if isinstance(model, VoxelDetector) and model.grid.depth == 1 and (taller := _to_hold_objects(heights, probe)):
+            heights, reason = taller, f"{reason}, made taller to hold the objects"
+            config["model"]["voxel_size"] = config["model"]["voxel_size"][:2]
         if settings.point_range != "auto" and not np.allclose(bounds[2::3], heights):
             log.warning(f"The voxel grid keeps its z, here from {heights[0]:g} to {heights[1]:g}.")
         bounds[2::3] = heights
-        adopt(config, "data", {"point_range": Choice(bounds, "x and y from the data, and z from the checkpoint")})
+        adopt(config, "data", {"point_range": Choice(bounds, reason)})
         config["data"]["point_range"] = bounds
         datamodule.settings = replace(settings, point_range=tuple(bounds))
 
@@ -102,3 +108,14 @@ def align_data(datamodule: DataModule, checkpoint: Checkpoint, config: Config) -
                 f"{name} reaches {level:.3g} here, but {low:.3g} to {high:.3g} in the checkpoint's data. To show the "
                 f"weights what they know, add 'data.feature_scaling={{{name}:[{mean:g},{spread:g}]}}'."
             )
+
+
+def _to_hold_objects(heights: list[float], data: DataModule) -> list[float] | None:
+    """A taller span with the same middle, which pillars are measured from, if many objects' centres lie outside."""
+    summary, middle = data.summary, np.mean(heights)
+    learned = data.selection.labels(summary.box_names.tolist())[summary.box_name_index] >= 0
+    offsets = abs(summary.box_centres(data.spec.recentre)[learned, 2] - middle)
+    if not len(offsets) or (offsets > heights[1] - middle).mean() <= STRAY_SHARE:
+        return None
+    reach = np.quantile(offsets + summary.box_geometry[learned, 5], 1 - STRAY_SHARE)
+    return [rounded(middle - reach), rounded(middle + reach)]

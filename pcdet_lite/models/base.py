@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import importlib
 import inspect
+import itertools
 import logging
 import os
 from abc import ABC, abstractmethod
@@ -13,13 +14,15 @@ from typing import Annotated, Any, ClassVar, Self
 
 import numpy as np
 import torch
-from lightning import LightningModule
+from lightning import Callback, LightningModule
 from lightning.pytorch.callbacks import Timer
 from pydantic import Field
 from torch import Tensor
+from torch.nn.modules.batchnorm import _BatchNorm
 
 from pcdet_lite.io.points import read_as_trained
 from pcdet_lite.lightning_compat import find_callback
+from pcdet_lite.models.averaging import MovingAverage
 from pcdet_lite.models.optimization import Optimization
 from pcdet_lite.models.serialization import CHECKPOINT_KEY, FORMAT_VERSION, public_name, to_builtins
 from pcdet_lite.models.stages import check_replacement, choose_for_stages
@@ -45,6 +48,8 @@ class Model(LightningModule, ABC):
         data: The classes, range and point features that the model was built for.
         optimization: The optimizer and its schedule.
         columns: The columns of point files that name none, as the training data had them.
+        tta: Whether predictions merge mirrored views of a cloud by default.
+        mirrors: The axes that `tta` mirrors, 0 for x and 1 for y: those that training did.
     """
 
     task: ClassVar[Task]
@@ -55,6 +60,8 @@ class Model(LightningModule, ABC):
         self.data = data
         self.optimization = Optimization()
         self.columns: Sequence[str] | None = None
+        self.tta = False
+        self.mirrors: Sequence[int] = (1,)
         self._total_steps = 1.0
         self._warned: set[str] = set()
         self._frozen: Sequence[str] = ()
@@ -155,16 +162,23 @@ class Model(LightningModule, ABC):
         rows = rows.astype(np.result_type(rows, np.float32))
         return Scene("The input", rows[:, :3], dict(zip(columns[3:], rows[:, 3:].T, strict=True)))
 
+    def views(self) -> list[np.ndarray]:
+        """Return the `[3]` signs of x, y and z in each view that a prediction merges. The first changes nothing."""
+        signs = [(1, -1) if self.tta and axis in self.mirrors else (1,) for axis in range(3)]
+        return [np.array(view, np.float32) for view in itertools.product(*signs)]
+
     @contextmanager
-    def inferring(self) -> Iterator[None]:
-        """Run a block in eval mode and without gradients, then restore the mode."""
-        was_training = self.training
+    def inferring(self, tta: bool | None = None) -> Iterator[None]:
+        """Run a block in eval mode and without gradients, and with or without `tta`, then restore the mode."""
+        was_training, own_tta = self.training, self.tta
+        self.tta = own_tta if tta is None else tta
         try:
             with torch.no_grad():
                 self.eval()
                 yield
         finally:
             self.train(was_training)
+            self.tta = own_tta
 
     def training_step(self, batch: Batch, batch_idx: int) -> Tensor:
         terms = self.losses(batch)
@@ -190,6 +204,10 @@ class Model(LightningModule, ABC):
     def configure_optimizers(self) -> torch.optim.Optimizer:
         return self.optimization.build(self.parameter_groups())
 
+    def configure_callbacks(self) -> list[Callback]:
+        is_training = self.trainer.state.fn == "fit"
+        return [MovingAverage(self.optimization.average)] if is_training and self.optimization.average else []
+
     def on_fit_start(self) -> None:
         if (dataset := getattr(self.trainer.datamodule, "dataset", None)) is not None:  # type: ignore[attr-defined]
             self.columns = file_columns(dataset)
@@ -197,9 +215,15 @@ class Model(LightningModule, ABC):
     def on_train_start(self) -> None:
         steps = self.trainer.estimated_stepping_batches
         self._total_steps = steps if steps > 0 else float("inf")
-        for module in self.modules():
-            if isinstance(module, torch.nn.modules.batchnorm._BatchNorm) and module.momentum is not None:
-                module.momentum = max(module.momentum, min(0.5, NORM_MEMORY_SPANS / self._total_steps))
+        for norm in self._norms():
+            if norm.momentum is not None:
+                norm.momentum = max(norm.momentum, min(0.5, NORM_MEMORY_SPANS / self._total_steps))
+
+    def on_train_batch_start(self, batch: Batch, batch_idx: int) -> None:
+        # The statistics of a small batch are noisy, and predictions never use them. So the run ends without them.
+        if self.optimization.freeze_norms and self._progress() >= 1 - self.optimization.freeze_norms:
+            for norm in self._norms():
+                norm.eval()
 
     def on_before_optimizer_step(self, optimizer: torch.optim.Optimizer) -> None:
         # Lightning would copy a float to the device, and wait for it.
@@ -220,6 +244,9 @@ class Model(LightningModule, ABC):
         accepted = inspect.signature(type(self)).parameters
         takes_any = any(parameter.kind is parameter.VAR_KEYWORD for parameter in accepted.values())
         return {name: value for name, value in self.hparams.items() if takes_any or name in accepted}
+
+    def _norms(self) -> list[_BatchNorm]:
+        return [module for module in self.modules() if isinstance(module, _BatchNorm)]
 
     def _progress(self) -> float:
         """Return the share of the run that is done: of its steps, or of `max_time` where that ends it first."""

@@ -16,6 +16,7 @@ from pcdet_lite.processing.model_input import EVALUATION_SEED, to_file_frame, to
 from pcdet_lite.processing.pack import pack
 from pcdet_lite.processing.recentre import recentre
 from pcdet_lite.processing.tiles import Tiling
+from pcdet_lite.processing.views import merge_views, mirrored_back, mirrored_spec
 from pcdet_lite.structures import Batch, DataSpec, Decoded, Detections, Scene, UserError
 
 TILES_PER_BATCH = 2
@@ -33,6 +34,7 @@ class Detector(Model):
         score_threshold: The lowest score that `predict` keeps by default, from 0 to 1.
         tile: Whether `predict` covers all of a scene by default. It is true after training on chips.
         best_thresholds: For each class, the score with the best F1 in the last validation.
+        in_tiles: Whether the clouds that `detect` is being given are tiles, with no sensor at their origin.
     """
 
     task = "detection"
@@ -42,6 +44,7 @@ class Detector(Model):
         super().__init__(data)
         self.tile = data.chip_range is not None
         self.best_thresholds: dict[str, float] = {}
+        self.in_tiles = False
 
     @property
     def untiled(self) -> DataSpec:
@@ -52,7 +55,9 @@ class Detector(Model):
     def detect(self, batch: Batch, score_threshold: float) -> list[Decoded]:
         """Return each cloud's boxes that score at least `score_threshold`, after suppression, in the model's frame."""
 
-    def predict(self, points: Points, score_threshold: Threshold = None, tile: bool | None = None) -> Detections:
+    def predict(
+        self, points: Points, score_threshold: Threshold = None, tile: bool | None = None, tta: bool | None = None
+    ) -> Detections:
         """Find the objects in one cloud.
 
         Args:
@@ -60,12 +65,13 @@ class Detector(Model):
             score_threshold: The lowest score to keep, from 0 to 1. None is the model's own, and `best` is each
                 class's own from `best_thresholds`.
             tile: Cover all of the cloud in tiles, and not only the model's range. None is the model's own.
+            tta: Also look at mirrored views, and merge their boxes. None is the model's own.
 
         Returns:
             The boxes in the input's coordinates and units, best first.
         """
         tile = self.tile if tile is None else tile
-        with self.inferring():
+        with self.inferring(tta):
             scenes = [self.scene_of(points, cropped=not tile)]
             if score_threshold != "best":
                 return self.predict_scenes(scenes, score_threshold, tile)[0]
@@ -101,20 +107,35 @@ class Detector(Model):
         if not (self.tile if tile is None else tile):
             views = [recentre(scene, self.data.recentre) for scene in bare]
             return self.predict_views(views, score_threshold, self.untiled)
-        return [self._predict_in_tiles(scene, score_threshold) for scene in bare]
+        self.in_tiles = True
+        try:
+            return [self._predict_in_tiles(scene, score_threshold) for scene in bare]
+        finally:
+            self.in_tiles = False
 
     def predict_views(
         self, scenes: Sequence[Scene], score_threshold: float | None = None, data: DataSpec | None = None
     ) -> list[Detections]:
         """Return the objects within `data.view` of each scene. The scenes must be recentred already."""
-        data, input_spec = data or self.data, self.input_spec
+        data, threshold = data or self.data, self.score_threshold if score_threshold is None else score_threshold
+        if not self.tta:
+            return self._predict_once(scenes, threshold, data)
+        views = []
+        for signs in self.views():
+            # A box that one view scores just below the threshold still belongs in the mean.
+            mirrored = [replace(scene, xyz=scene.xyz * signs) for scene in scenes]
+            found = self._predict_once(mirrored, threshold / 2, mirrored_spec(data, signs))
+            views.append([mirrored_back(own, signs, scene.origin) for own, scene in zip(found, scenes, strict=True)])
+        return [merged[merged.scores >= threshold] for merged in map(merge_views, zip(*views, strict=True))]
+
+    def _predict_once(self, scenes: Sequence[Scene], threshold: float, data: DataSpec) -> list[Detections]:
+        input_spec = self.input_spec
         cropped = [crop(replace(scene, boxes=None), input_spec.crop_range(data.view)) for scene in scenes]
         batch = pack(
             [to_model_input(scene, data, input_spec, np.random.default_rng(EVALUATION_SEED)) for scene in cropped],
             data,
             input_spec,
         )
-        threshold = self.score_threshold if score_threshold is None else score_threshold
         decoded = self.detect(batch.to(self.device), threshold)
         return [
             to_file_frame(self._to_detections(boxes), origin, data) if len(scene) else Detections.empty(data.classes)

@@ -115,6 +115,7 @@ class KPConvDetector(Detector):
         score_threshold: The lowest score that `predict` keeps by default, from 0 to 1.
         head: Another `HeadStage`, as a class or a partial, which takes `Candidates`. `head_widths`, `suppression` and
             `loss_weights` go unused.
+        iou_loss: As in `VoteHead`.
     """
 
     def __init__(
@@ -136,6 +137,7 @@ class KPConvDetector(Detector):
         loss_weights: dict[Term, NonNegativeFloat] | None = None,
         score_threshold: NonNegativeFloat = 0.05,
         head: Callable[[int, DataSpec], HeadStage] | None = None,
+        iou_loss: PositiveFloat | None = None,
     ) -> None:
         super().__init__(data)
         if seed_level >= len(stages):
@@ -154,6 +156,7 @@ class KPConvDetector(Detector):
             score_target="iou",
             smooth_l1_beta=SMOOTH_L1_BETA,
             loss_weights=loss_weights,
+            iou_loss=iou_loss,
         )
         self.head = build_stage(self, "head", HeadStage, head, self.candidates.out_channels, data)
         check_head_input(self.head, Candidates)

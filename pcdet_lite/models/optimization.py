@@ -31,6 +31,8 @@ class Optimization:
         warmup: For `one_cycle`: the share of the run before the peak.
         milestones: For `steps`: the shares of the run at which the rate falls to a tenth.
         final_factor: For `exponential`: the share of the rate that is left at the end.
+        freeze_norms: The share of the run, at its end, in which batch norm uses its running statistics.
+        average: The decay, for each step, of a moving average of the weights. That is then scored and saved. 0 is none.
     """
 
     name: Literal["adamw", "muon", "sgd"] = "adamw"
@@ -42,6 +44,8 @@ class Optimization:
     warmup: Share = 0.4
     milestones: tuple[Share, ...] = ()
     final_factor: PositiveFloat = 0.01
+    freeze_norms: Share = 0.0
+    average: Share = 0.0
 
     def build(self, groups: list[dict[str, Any]]) -> torch.optim.Optimizer:
         """Return the optimizer. A group may state its own peak `lr`, or an `lr_factor`, and its own `weight_decay`."""

@@ -36,16 +36,17 @@ class Segmenter(Model):
     def segment(self, batch: Batch) -> Tensor:
         """Return the logits `[N, classes]` of the batch's points."""
 
-    def predict(self, points: Points) -> Segmentation:
+    def predict(self, points: Points, tta: bool | None = None) -> Segmentation:
         """Label every point of one cloud.
 
         Args:
             points: A point file, a `Scene`, or `[N, 3 + F]` values: xyz, then `data.features`, unscaled.
+            tta: Add the votes of mirrored views. None is the model's own.
 
         Returns:
             The class of each of the N points, in their order.
         """
-        with self.inferring():
+        with self.inferring(tta):
             return self.predict_scenes([self.scene_of(points)])[0]
 
     def predict_scenes(self, scenes: Sequence[Scene]) -> list[Segmentation]:
@@ -69,19 +70,19 @@ class Segmenter(Model):
             for spheres in _batches(
                 cover_with_spheres(cells, cell_of[own], radius, self.data.recentre, budget), budget
             ):
-                for sphere, probabilities in zip(spheres, self._probabilities(spheres), strict=True):
-                    votes[sphere.rows] += sphere.centrality[:, None] * probabilities
+                for signs in self.views():
+                    for sphere, probabilities in zip(spheres, self._probabilities(spheres, signs), strict=True):
+                        votes[sphere.rows] += sphere.centrality[:, None] * probabilities
             labels[rows[own]] = votes.argmax(axis=1)[cell_of[own]]
 
         every = np.full(len(real), UNLABELLED, np.int16)
         every[real] = labels
         return every
 
-    def _probabilities(self, spheres: Sequence[Sphere]) -> list[np.ndarray]:
+    def _probabilities(self, spheres: Sequence[Sphere], signs: np.ndarray) -> list[np.ndarray]:
+        scenes = [replace(sphere.scene, xyz=sphere.scene.xyz * signs) for sphere in spheres]
         rng, unchanged = np.random.default_rng(EVALUATION_SEED), InputSpec()
-        batch = pack(
-            [to_model_input(sphere.scene, self.data, unchanged, rng) for sphere in spheres], self.data, self.input_spec
-        )
+        batch = pack([to_model_input(scene, self.data, unchanged, rng) for scene in scenes], self.data, self.input_spec)
         probabilities = self.segment(batch.to(self.device)).float().softmax(dim=1)
         return np.split(probabilities.numpy(force=True), batch.offsets[1:-1].tolist())
 

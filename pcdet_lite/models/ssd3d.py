@@ -3,10 +3,10 @@
 import math
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 import torch
-from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor
 
 from pcdet_lite import nn
@@ -17,6 +17,7 @@ from pcdet_lite.nn.heads.vote.loss import Term
 from pcdet_lite.structures import Batch, Choice, DataSpec, DataStats, Decoded, InputSpec
 
 POSITION_FEATURES = 4
+USUAL_REACH = 3.0  # the logarithm of 20 m, which stands in for an unknown distance
 LARGEST_SAMPLE = 65_536  # what the paper takes of ten nuScenes sweeps
 
 
@@ -45,6 +46,9 @@ class SSD3D(Detector):
         score_threshold: The lowest score that `predict` keeps by default, from 0 to 1.
         backbone: Another `PointBackboneStage`, as a class or a partial. `layers` and `candidate_layer` go unused.
         head: Another `HeadStage`, which takes `Candidates`. The settings of `VoteHead` above go unused.
+        iou_loss: As in `VoteHead`.
+        sensor_dropout: The share of training clouds that get no bearing and distance among their `position_features`.
+            Tiles, which have no sensor at their origin, then get none either.
     """
 
     def __init__(
@@ -66,9 +70,12 @@ class SSD3D(Detector):
         score_threshold: NonNegativeFloat = 0.0,
         backbone: Callable[[int, int], nn.PointBackboneStage] | None = None,
         head: Callable[[int, DataSpec], nn.HeadStage] | None = None,
+        iou_loss: PositiveFloat | None = None,
+        sensor_dropout: Annotated[float, Field(gt=0, le=1)] | None = None,
     ) -> None:
         super().__init__(data)
         self.num_points, self.position_features, self.score_threshold = num_points, position_features, score_threshold
+        self.sensor_dropout = sensor_dropout
         backbone = backbone or partial(nn.PointNet2Backbone, layers=layers, candidate_layer=candidate_layer)
         head = head or partial(
             nn.VoteHead,
@@ -78,6 +85,7 @@ class SSD3D(Detector):
             score_target=score_target,
             smooth_l1_beta=smooth_l1_beta,
             loss_weights=loss_weights,
+            iou_loss=iou_loss,
         )
         channels = len(data.features) + POSITION_FEATURES * position_features
         self.backbone = build_stage(self, "backbone", nn.PointBackboneStage, backbone, channels, num_points)
@@ -115,5 +123,9 @@ class SSD3D(Detector):
         if self.position_features:
             # An object's hidden side lies away from the sensor, and its points thin out with distance.
             distance = xyz[..., :2].norm(dim=-1, keepdim=True).clamp(min=1.0)
-            features = torch.cat([features, xyz[..., :2] / distance, xyz[..., 2:], distance.log()], dim=-1)
+            bearing, reach = xyz[..., :2] / distance, distance.log()
+            if self.sensor_dropout:
+                known = torch.rand_like(xyz[:, :1, :1]) >= self.sensor_dropout if self.training else not self.in_tiles
+                bearing, reach = bearing * known, reach * known + USUAL_REACH * (1 - 1.0 * known)
+            features = torch.cat([features, bearing, xyz[..., 2:], reach], dim=-1)
         return nn.PointSet(xyz.contiguous(), features)

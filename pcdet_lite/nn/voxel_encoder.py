@@ -94,6 +94,13 @@ class VoxelEncoder(nn.Module):
             parts.append(points[..., :3].norm(dim=-1, keepdim=True))
         return torch.cat(parts, dim=-1) if len(parts) > 1 else points
 
+    @torch.no_grad()
+    def rescale_heights(self, factor: float) -> None:
+        """Adapt weights that were trained on voxels `factor` times less tall, so that a point gives the same output."""
+        if self.relative and self.layers:
+            weight = self.layers.get_parameter("0.0.weight")
+            weight[:, [-4 - self.with_distance, -1 - self.with_distance]] *= factor  # the two offsets along z
+
     def _voxelize(self, batch: Batch, bounds: Sequence[float]) -> tuple[Tensor, ops.Voxels]:
         """The points that count, and their voxels."""
         points, placed = self.squashed(batch.points), batch.points

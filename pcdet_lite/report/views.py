@@ -101,7 +101,7 @@ def _view(title: str, xyz: np.ndarray, boxes: np.ndarray) -> View:
     """WebGL draws in float32, so map coordinates are given from a round origin near them."""
     radii = np.linalg.norm(boxes[:, 3:6], axis=1, keepdims=True) / 2
     extremes = np.concatenate(
-        [np.percentile(xyz, [0.2, 99.8], axis=0) if len(xyz) else xyz, boxes[:, :3] - radii, boxes[:, :3] + radii]
+        [np.percentile(xyz, [0.5, 99.5], axis=0) if len(xyz) else xyz, boxes[:, :3] - radii, boxes[:, :3] + radii]
     )
     low, high = (extremes.min(axis=0), extremes.max(axis=0)) if len(extremes) else np.zeros((2, 3))
     origin = ((low + high) / 2).round() if abs(low + high).max() / 2 >= MAP_COORDINATE else np.zeros(3)

@@ -13,6 +13,10 @@ from pcdet_lite.processing.crop import box_of_points
 from pcdet_lite.structures import Boxes, DataSpec, Scene
 from pcdet_lite.structures.geometry import in_range, rotate_z, wrap_angle
 
+GROUND_SAMPLE, STRAY_POINTS = 1000, 3  # a few of the sampled points may be reflections below the ground
+STEEPEST = 0.08  # slope of the ground
+FLOATING = 0.15  # of an object's height
+
 
 class GTSampler:
     """Fills each class up to its quota. A class with no object in the database is passed over."""
@@ -111,11 +115,17 @@ def _ground(xyz: np.ndarray, boxes: np.ndarray, plane: Sequence[float] | None) -
 
 
 def _ground_anywhere(xyz: np.ndarray, boxes: np.ndarray) -> np.ndarray:
-    """[M] for boxes whose height says nothing: the lowest point above or below each. NaN where nothing was scanned."""
+    """[M] for boxes whose height says nothing: the lowest point above or below each.
+
+    It is NaN where nothing was scanned, and where that point lies well above the ground nearby, as on a wall or a tree.
+    """
     columns = boxes.copy()
     columns[:, 2], columns[:, 5] = 0, 2 * np.abs(xyz[:, 2]).max() + 1
     columns[:, 3:5] += boxes[:, 5:6]
-    return _lowest(xyz, columns, otherwise=np.nan)
+    lowest, sample = _lowest(xyz, columns, otherwise=np.nan), xyz[:: len(xyz) // GROUND_SAMPLE + 1]
+    distances = np.hypot(*(sample[:, None, axis] - boxes[:, axis].astype(np.float32) for axis in (0, 1)))
+    is_below = sample[:, 2:] + STEEPEST * distances + FLOATING * boxes[:, 5] < lowest
+    return np.where(is_below.sum(axis=0) > STRAY_POINTS, np.nan, lowest)
 
 
 def _lowest(xyz: np.ndarray, boxes: np.ndarray, otherwise: np.ndarray | float) -> np.ndarray:

@@ -169,6 +169,10 @@ class DataModule(LightningDataModule, ABC):
             input_spec = InputSpec() if trainer is None else trainer.lightning_module.input_spec  # type: ignore[assignment]
         assert isinstance(input_spec, InputSpec)
         batches = RankBatches(self.sampler(input_spec), self.settings.batch_size, *self._rank(), self._progress)
+        if trainer is not None:
+            by_steps = trainer.max_steps * trainer.accumulate_grad_batches / len(batches)
+            limits = [limit for limit in (trainer.max_epochs or -1, by_steps) if limit > 0]
+            batches = replace(batches, epochs=min(limits, default=batches.epochs))
         on_gpu = trainer is not None and trainer.strategy.root_device.type == "cuda"
         return Loader(self.examples(input_spec), batches, self.num_workers, pin_memory=on_gpu)
 

@@ -30,12 +30,12 @@ class FrameBatchBuilder(BatchBuilder):
         frame = str(self.frames[draw.frame])
         scene = select_features(replace(read_checked(self.dataset, frame), point_labels=None), self.spec)
         plane = None if self.spec.recentre else self.dataset.ground_plane(frame)
-        return self._pasted(recentre(scene, self.spec.recentre), plane, rng)
+        return self._pasted(recentre(scene, self.spec.recentre), draw, plane, rng)
 
-    def _pasted(self, raw: Scene, ground_plane: Sequence[float] | None, rng: np.random.Generator) -> Scene:
+    def _pasted(self, raw: Scene, draw: Draw, ground_plane: Sequence[float] | None, rng: np.random.Generator) -> Scene:
         """Objects of unlisted classes are not learned, but they are still in the way."""
         scene = self.selection.select(raw, ())
-        if self.gt_sampler is None or not len(scene):
+        if self.gt_sampler is None or not len(scene) or draw.progress >= 1 - self.gt_sampler.settings.off_for:
             return scene
         return self.gt_sampler(scene, (raw.boxes or Boxes.of()).geometry, ground_plane, rng)
 
@@ -50,7 +50,7 @@ class ChipBatchBuilder(FrameBatchBuilder):
         assert draw.window is not None
         scene = self.chips.read(draw.frame, draw.window[:2], spare=CHIP_SPARE)
         # Pasting into a negative chip could cover the very thing that it is there to show.
-        return self._pasted(scene, None, rng) if draw.window[2:] else self.selection.select(scene, ())
+        return self._pasted(scene, draw, None, rng) if draw.window[2:] else self.selection.select(scene, ())
 
     def augment(self, scene: Scene, draw: Draw, rng: np.random.Generator) -> Scene:
         """The first try that leaves the chip's own objects whole. Flips alone always do."""

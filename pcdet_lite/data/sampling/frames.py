@@ -1,7 +1,8 @@
 """Which frames an epoch draws. A sampler is a pure function of its frames, the seed and the epoch."""
 
+import math
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Protocol
 
 import numpy as np
@@ -16,6 +17,7 @@ class Draw:
     frame: int  # index into the training split
     window: tuple[float, ...] | None  # the part of the frame to read; None for all of it
     seed: int
+    progress: float = 0.0  # the share of the run that is done when it is used
 
 
 class Sampler(Protocol):
@@ -86,6 +88,7 @@ class RankBatches:
     rank: int
     world_size: int
     progress: Callable[[], tuple[int, int]]  # the epoch, and how many of its batches are done
+    epochs: float = math.inf  # that the run lasts
 
     def __len__(self) -> int:
         return ceil_div(self.sampler.epoch_size, self.world_size * self.batch_size)
@@ -93,7 +96,8 @@ class RankBatches:
     def __iter__(self) -> Iterator[list[Draw]]:
         epoch, done = self.progress()
         mine = rank_share(self.sampler.draws(epoch), self.rank, self.world_size)
-        yield from batched(mine, self.batch_size)[done:]
+        for number, draws in enumerate(batched(mine, self.batch_size)[done:], done):
+            yield [replace(draw, progress=(epoch + number / len(self)) / self.epochs) for draw in draws]
 
 
 def rank_share(items: list, rank: int, world_size: int) -> list:

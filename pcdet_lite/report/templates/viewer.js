@@ -60,9 +60,9 @@ function boxTraces(view, threshold) {
 function pointTraces(view, mode) {
   const [x, y, z] = view.xyz.map((text) => decoded(text, Float32Array));
   const cloud = { type: "scatter3d", mode: "markers", hoverinfo: "skip" };
-  const size = view.close ? 2 : 1.2;
+  const size = view.close ? 1.8 : 1;
   if (!view.labels) {
-    const marker = { size, color: z, colorscale: [[0, "#3d4a5c"], [1, "#e6edf3"]] };
+    const marker = { size, symbol: "square", color: z, colorscale: [[0, "#3d4a5c"], [1, "#e6edf3"]] };
     return [{ ...cloud, name: "points", x, y, z, marker, showlegend: false }];
   }
   const [truth, prediction] = ["truth", "prediction"].map((name) => view.labels[name] && decoded(view.labels[name], Int16Array));
@@ -72,7 +72,7 @@ function pointTraces(view, mode) {
   return [rest, ...view.classes].flatMap(({ name, color }, index) => {
     const own = (column) => column.filter((_, row) => labels[row] === index - 1);
     const title = mode === "errors" && index ? `missed ${name}` : name;
-    const trace = { ...cloud, name: title, x: own(x), y: own(y), z: own(z), marker: { size: size * 1.2, color }, hoverinfo: "name" };
+    const trace = { ...cloud, name: title, x: own(x), y: own(y), z: own(z), marker: { size, symbol: "square", color }, hoverinfo: "name" };
     return trace.x.length ? [trace] : [];
   });
 }
@@ -96,7 +96,7 @@ function draw() {
   const traces = [...pointTraces(view, modes.length < 2 ? modes[0] : element("mode").value), ...boxTraces(view, threshold)];
   const legend = { x: 0.01, y: 0.99, yanchor: "top" };
   const layout = { template: { layout: THEME }, scene, legend, margin: { l: 0, r: 0, t: 0, b: 0 }, uirevision: String(view.bounds) };
-  return Plotly.react("scene", traces, layout, OPTIONS);
+  return Plotly.react("stage", traces, layout, OPTIONS);
 }
 
 function show(index) {
@@ -133,5 +133,5 @@ if (views.length) {
       element("viewer").scrollIntoView();
     };
   }
-  whenNear(element("scene"), draw);
+  whenNear(element("stage"), draw);
 }

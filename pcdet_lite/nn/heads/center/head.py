@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 import torch
-from pydantic import NonNegativeFloat, NonNegativeInt, PositiveInt
+from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 from torch.nn import functional as F
 
@@ -14,16 +14,18 @@ from pcdet_lite.nn.heads.center.branches import Branches
 from pcdet_lite.nn.heads.center.groups import check_groups, choose_groups
 from pcdet_lite.nn.heads.center.targets import Centres, Grid, draw_heatmap, regressing_cells
 from pcdet_lite.nn.heads.heading import AxisHeading, VectorHeading
+from pcdet_lite.nn.heads.overlap import decoupled_iou
 from pcdet_lite.nn.nms import NMS
 from pcdet_lite.ops.backend.arguments import constant
 from pcdet_lite.structures import Batch, Choice, DataSpec, DataStats, Decoded, UserError
 
-Term = Literal["heatmap", "offset", "height", "size", "angle", "direction", "velocity"]
+Term = Literal["heatmap", "offset", "height", "size", "angle", "direction", "velocity", "quality", "iou"]
 
 HEATMAP_BIAS = -2.19  # a first guess of 0.1
 MIN_LOGIT = -9.21  # of 1e-4. Background below it has no gradient, which would be a slow subnormal number.
 LOG_SIZE_LIMIT = 7.0
 CANDIDATES_PER_BOX = 6
+QUALITY_GAIN = 1.25  # an IoU of 0.8 leaves a score as it is
 STRAY_DISTANCE = 10.0  # a centre this far outside the extent is no object
 MIN_MAX_BOXES, BOXES_PER_OBJECT = 500, 5
 
@@ -35,7 +37,7 @@ class CenterMaps:
     Args:
         heat: `[B, H, W, classes]` float32 logits, with the classes in the order of the head's groups.
         codes: `[B, H, W, groups, D]` the box at each cell: its centre's x and y in cells from the cell's low corner, z,
-            the logarithms of l, w and h, the heading's code and, if the head has them, vx and vy.
+            the logarithms of l, w and h, the heading's code and, if the head has them, vx, vy and the IoU's logit.
     """
 
     heat: Tensor
@@ -57,9 +59,11 @@ class CenterHead(nn.Module):
         heading: `vector` is the paper's cosine and sine. `axis` predicts the long axis, and front or back apart.
         reach: Cells up to this far from a centre's cell learn its box too.
         box_weight: Multiplies every loss term but the heatmap's.
-        loss_weights: By term, 1 by default: heatmap, offset, height, size, angle, direction, velocity.
+        loss_weights: By term, 1 by default: heatmap, offset, height, size, angle, direction, velocity, quality.
         per_group: OpenPCDet's limits for each group: the candidates before suppression, and the boxes after it.
         margins: How far a box's centre may lie outside the range: below it in x, y and z, then above it.
+        iou_loss: The weight of a loss on the box's IoU. None is no such loss.
+        iou_power: Predict each box's IoU, and multiply its score by this power of it. None predicts no IoU.
     """
 
     channel_label: Tensor
@@ -81,6 +85,8 @@ class CenterHead(nn.Module):
         loss_weights: dict[Term, NonNegativeFloat] | None = None,
         per_group: tuple[PositiveInt, PositiveInt] | None = None,
         margins: tuple[float, float, float, float, float, float] = (STRAY_DISTANCE,) * 6,
+        iou_loss: PositiveFloat | None = None,
+        iou_power: PositiveFloat | None = None,
     ) -> None:
         super().__init__()
         groups = [data.classes] if groups is None else groups
@@ -91,7 +97,8 @@ class CenterHead(nn.Module):
         self.box_weight, self.loss_weights = box_weight, loss_weights or {}
         self.per_group, self.margins, self.group_sizes = per_group, margins, [*map(len, groups)]
         self.heading = VectorHeading() if heading == "vector" else AxisHeading()
-        self.code_sizes = [2, 1, 3, self.heading.channels, 2 * velocity]
+        self.iou_loss, self.iou_power = iou_loss, iou_power
+        self.code_sizes = [2, 1, 3, self.heading.channels, 2 * velocity, int(iou_power is not None)]
         heat_sizes, branch_sizes = self.group_sizes, [size for size in self.code_sizes if size] * len(groups)
 
         labels = torch.tensor([data.classes.index(name) for group in groups for name in group])
@@ -136,7 +143,7 @@ class CenterHead(nn.Module):
         codes = maps.codes.flatten(0, 3).index_select(0, rows.flatten()).float()
         targets = (values.repeat_interleave(rows.shape[1], dim=0) for values in (batch.boxes, batch.box_velocity))
         weights = (self.box_weight * shares / objects[group, None]).flatten()
-        for name, errors in self._box_errors(codes, offsets.flatten(0, 1), *targets).items():
+        for name, errors in self._box_errors(codes, offsets.flatten(0, 1), centres.grid.cell, *targets).items():
             terms[name] = (weights * errors).sum()
         return {name: self.loss_weights.get(name, 1.0) * term for name, term in terms.items()}
 
@@ -149,7 +156,11 @@ class CenterHead(nn.Module):
         for scores, index, codes in zip(logits.sigmoid(), best, maps.codes, strict=True):
             cell, channel = index // channels, index % channels
             group = self.channel_group[channel]
-            offset, z, size, heading, velocity = codes.flatten(0, 1)[cell, group].float().split(self.code_sizes, dim=1)
+            offset, z, size, heading, velocity, quality = (
+                codes.flatten(0, 1)[cell, group].float().split(self.code_sizes, dim=1)
+            )
+            if self.iou_power is not None:
+                scores = scores * (quality[:, 0].sigmoid() * QUALITY_GAIN).clamp(max=1) ** self.iou_power
             xy = (torch.stack([cell % width, cell // width], dim=1) + offset) * grid.cell + grid.low
             size = size.clamp(-LOG_SIZE_LIMIT, LOG_SIZE_LIMIT).exp()
             boxes = torch.cat([xy, z, size, self.heading.decode(heading)[:, None]], dim=1)
@@ -168,8 +179,13 @@ class CenterHead(nn.Module):
         channels = {int(self.label_channel[ours]): int(source.label_channel[theirs]) for ours, theirs in labels.items()}
         taken = self.heat.inherit(source.heat, channels)
         groups = {int(self.channel_group[ours]): int(source.channel_group[channels[ours]]) for ours in reversed(taken)}
-        size, source_size = sum(self.code_sizes), sum(source.code_sizes)  # the velocity comes last
-        codes = {g * size + i: h * source_size + i for g, h in groups.items() for i in range(min(size, source_size))}
+        size, source_size = sum(self.code_sizes), sum(source.code_sizes)
+        shared = [  # either may lack the velocity or the IoU
+            (sum(self.code_sizes[:part]) + i, sum(source.code_sizes[:part]) + i)
+            for part, sizes in enumerate(zip(self.code_sizes, source.code_sizes, strict=True))
+            for i in range(min(sizes))
+        ]
+        codes = {g * size + ours: h * source_size + theirs for g, h in groups.items() for ours, theirs in shared}
         self.codes.inherit(source.codes, codes)
         return self.channel_label[taken].tolist()
 
@@ -195,9 +211,11 @@ class CenterHead(nn.Module):
         is_member = group[:, None] == torch.arange(self.groups, device=group.device)
         return ranked[((is_member.long().cumsum(0) * is_member).sum(1) <= self.per_group[1]).nonzero()[:, 0]]
 
-    def _box_errors(self, codes: Tensor, offsets: Tensor, boxes: Tensor, velocities: Tensor) -> dict[Term, Tensor]:
+    def _box_errors(
+        self, codes: Tensor, offsets: Tensor, cell: Tensor, boxes: Tensor, velocities: Tensor
+    ) -> dict[Term, Tensor]:
         """Return each term's `[P]` errors of P box codes."""
-        offset, z, size, heading, velocity = codes.split(self.code_sizes, dim=1)
+        offset, z, size, heading, velocity, quality = codes.split(self.code_sizes, dim=1)
         direction, angle = self.heading.losses(heading, boxes[:, 6], beta=0.0)
         errors: dict[Term, Tensor] = {
             "offset": (offset - offsets).abs().sum(dim=1),
@@ -210,6 +228,14 @@ class CenterHead(nn.Module):
         if self.velocity:
             # An unknown velocity must be replaced before it is masked: NaN times zero is NaN.
             errors["velocity"] = ((velocity - velocities.nan_to_num()).abs() * velocities.isfinite()).sum(dim=1)
+        if self.iou_loss or self.iou_power:
+            sides, xy = size.clamp(-LOG_SIZE_LIMIT, LOG_SIZE_LIMIT).exp(), boxes[:, :2] + (offset - offsets) * cell
+            yaw = self.heading.decode(heading.detach())[:, None]  # an angle's gradient is unbounded near a code of 0
+            iou = decoupled_iou(torch.cat([xy, z, sides, yaw], dim=1), boxes)
+            if self.iou_loss:
+                errors["iou"] = self.iou_loss * (1 - iou)
+            if self.iou_power:
+                errors["quality"] = F.binary_cross_entropy_with_logits(quality[:, 0], iou.detach(), reduction="none")
         return errors
 
 

@@ -26,6 +26,7 @@ class VoteHead(nn.Module):
         score_target: What a candidate inside a box should score: its `centerness`, or its own box's BEV `iou`.
         smooth_l1_beta: The error at which the regression losses turn from quadratic to linear, in metres.
         loss_weights: By term, 1 by default: score, centre, size, direction, angle, corner, shift, foreground.
+        iou_loss: The weight of a loss on the box's 3D IoU, which `score_target: iou` then takes too, or None.
     """
 
     def __init__(
@@ -38,11 +39,12 @@ class VoteHead(nn.Module):
         score_target: Literal["centerness", "iou"] = "centerness",
         smooth_l1_beta: PositiveFloat = 1.0,
         loss_weights: dict[Term, NonNegativeFloat] | None = None,
+        iou_loss: PositiveFloat | None = None,
     ) -> None:
         super().__init__()
         self.suppression, width = suppression, widths[-1]
         self.heading = BinnedHeading() if heading == "bins" else AxisHeading()
-        self.loss = VoteLoss(self.heading, score_target, smooth_l1_beta, loss_weights or {})
+        self.loss = VoteLoss(self.heading, score_target, smooth_l1_beta, loss_weights or {}, iou_loss)
         self.shared = mlp([in_channels, *widths], eps=1e-3)
         self.classes = nn.Sequential(*mlp([width, width], eps=1e-3), nn.Linear(width, len(data.classes)))
         self.boxes = nn.Sequential(*mlp([width, width], eps=1e-3), nn.Linear(width, 6 + self.heading.channels))

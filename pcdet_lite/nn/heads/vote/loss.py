@@ -10,13 +10,14 @@ from torch.nn import functional as F
 
 from pcdet_lite import ops
 from pcdet_lite.nn.heads.heading import Heading
+from pcdet_lite.nn.heads.overlap import decoupled_iou
 from pcdet_lite.nn.heads.vote.candidates import Candidates, Foreground, VoteOutput
 from pcdet_lite.nn.layers.set_abstraction import even_offsets
 from pcdet_lite.ops.backend.arguments import constant
 from pcdet_lite.structures import Batch
 from pcdet_lite.structures.geometry import CORNER_SIGNS
 
-Term = Literal["score", "centre", "size", "direction", "angle", "corner", "shift", "foreground"]
+Term = Literal["score", "centre", "size", "direction", "angle", "corner", "shift", "foreground", "iou"]
 
 EPSILON = 1e-6
 POSITIVE_DISTANCE = 10.0  # from the box's top centre
@@ -42,6 +43,7 @@ class VoteLoss:
     score_target: Literal["centerness", "iou"]
     beta: float
     weights: Mapping[Term, float]
+    iou_loss: float | None = None
 
     def __call__(self, output: VoteOutput, batch: Batch) -> dict[str, Tensor]:
         positives = assign(output.candidates.xyz, batch, batch.boxes, POSITIVE_DISTANCE)
@@ -64,7 +66,8 @@ class VoteLoss:
                 quality = centerness(output.candidates.xyz.flatten(0, 1), positives.boxes)
             else:
                 pairs = zip(boxes.nan_to_num().chunk(clouds), positives.boxes.chunk(clouds), strict=True)
-                quality = torch.cat([ops.box_iou_bev(*pair).diagonal() for pair in pairs])
+                iou = ops.box_iou_3d if self.iou_loss else ops.box_iou_bev
+                quality = torch.cat([iou(*pair).diagonal() for pair in pairs])
             is_label = positives.labels[:, None] == torch.arange(logits.shape[1], device=logits.device)
             targets = quality[:, None].where(is_label & positives.inside[:, None], 0)
         losses = F.binary_cross_entropy_with_logits(logits, targets, reduction="none")
@@ -80,6 +83,9 @@ class VoteLoss:
             "angle": angle,
             "corner": self._distance(corners(boxes), corners(gt_boxes)),
         }
+        if self.iou_loss:
+            turned = torch.cat([boxes[:, :6], boxes[:, 6:].detach()], dim=1)
+            errors["iou"] = self.iou_loss * (1 - decoupled_iou(turned, gt_boxes))
         return {name: _mean(error, positives.inside) for name, error in errors.items()}
 
     def _shift(self, candidates: Candidates, batch: Batch) -> Tensor:
