@@ -22,6 +22,8 @@ monitor: val/mAP  # picks best.ckpt, and ranks a sweep
 monitor_frames: null  # validate on only this many frames while training; the final scores cover all
 patience: null  # stop after this many validations in which `monitor` has not improved
 overfit_frames: null  # train on this many frames, and validate on the same
+tf32: true  # on a GPU, multiply in TensorFloat-32 while training, but for raw coordinates
+compile: false  # run the dense stages through torch.compile
 report: true  # write report.html into the run folder
 total_batch_size: null  # over all devices, reached by accumulating gradients
 

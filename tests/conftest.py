@@ -6,7 +6,7 @@ import matplotlib
 import pytest
 import torch
 
-from tests.ops.devices import device, shim, shim_folder  # noqa: F401
+from tests.ops.devices import device, gpu_for_marked_tests, shim, shim_folder, stand_in  # noqa: F401
 from tests.trained import trained  # noqa: F401
 
 OUTSIDE_SETTINGS = ("WANDB_API_KEY", "WANDB_MODE", "SLURM_", "MASTER_", "LOCAL_RANK", "FORCE_COLOR")

@@ -9,7 +9,9 @@ branch_width: 64  # of each output's own two convolutions; null gives all output
 heading: vector  # or axis
 reach: 0  # cells this far from a centre learn its box too
 box_weight: 0.25
-loss_weights: {velocity: 0.2}  # 1 by default: heatmap, offset, height, size, angle, direction, velocity
+loss_weights: {velocity: 0.2}  # 1 by default: heatmap, offset, height, size, angle, direction, velocity, quality
+iou_loss: null  # the weight of a loss on the box's IoU
+iou_power: null  # predict each box's IoU, and multiply its score by this power of it
 suppression:
   method: rotated  # or voting, or circle
   iou: 0.2

@@ -23,10 +23,12 @@ model:
   candidate_layer: 1
   head_widths: [128]
   position_features: true
+  sensor_dropout: 0.25
   heading: axis
   score_target: iou
   smooth_l1_beta: 0.1
   loss_weights: {score: 8.0, centre: 1.5, angle: 1.5, direction: 0.2, corner: 0.05}
+  iou_loss: 2.0
   suppression: {method: voting, iou: 0.05, max_boxes: 100}
   score_threshold: 0.05
 
@@ -35,11 +37,12 @@ optimizer:
   lr: 0.01
   weight_decay: 0.05
   warmup: 0.15
+  freeze_norms: 0.5
 
 monitor_frames: 40  # whatever the dataset's size, the validations on the way take the same time
 
 trainer:
-  max_epochs: 10
+  max_epochs: 14
   check_val_every_n_epoch: 1
   gradient_clip_val: 10.0
 

@@ -24,12 +24,13 @@ optimizer:
   lr: 0.01
   weight_decay: 0.05
   warmup: 0.15
+  freeze_norms: 0.5
 
 monitor_frames: 40  # whatever the dataset's size, the validations on the way take the same time
 
 trainer:
-  max_epochs: 10
-  check_val_every_n_epoch: 1
+  max_epochs: 18
+  check_val_every_n_epoch: 2
   gradient_clip_val: 10.0
 
 data:

@@ -19,6 +19,7 @@ model:
     - {radius: 3.0, neighbors: 16, widths: [64, 96]}
   head_widths: [128]
   loss_weights: {score: 6.0, direction: 0.2, corner: 0.05}
+  iou_loss: 2.0
   suppression: {method: voting, iou: 0.05, max_boxes: 100}
   score_threshold: 0.05
 
@@ -27,12 +28,13 @@ optimizer:
   lr: 0.01
   weight_decay: 0.05
   warmup: 0.15
+  freeze_norms: 0.5
 
 monitor_frames: 40  # whatever the dataset's size, the validations on the way take the same time
 
 trainer:
-  max_epochs: 14
-  check_val_every_n_epoch: 1
+  max_epochs: 21
+  check_val_every_n_epoch: 2
   gradient_clip_val: 10.0
 
 data:

@@ -16,12 +16,14 @@ from pcdet_lite.checkpoints.plugins import import_plugins
 from pcdet_lite.config.factory import make_datamodule, make_model, model_class
 from pcdet_lite.config.instantiate import instantiate, validate
 from pcdet_lite.config.nested import Config, Request
+from pcdet_lite.config.revisions import as_first_released
 from pcdet_lite.data.diagnostics import diagnose
 from pcdet_lite.data.modules.base import DataModule
 from pcdet_lite.data.modules.detection import DetectionDataModule
 from pcdet_lite.data.splits import spread
 from pcdet_lite.engine.callbacks.checkpointing import Checkpointing, Monitor
 from pcdet_lite.engine.callbacks.exact_resume import ExactResume
+from pcdet_lite.engine.callbacks.fast_math import FastMath
 from pcdet_lite.engine.callbacks.mining import HardNegativeMining
 from pcdet_lite.engine.callbacks.scoring import Scoring
 from pcdet_lite.engine.callbacks.throughput import Throughput
@@ -51,6 +53,9 @@ def run(request: Request) -> TrainResult:
     if takes_network(request):
         pretrained = resumed or read_checkpoint(request.config["init_from"], request.config["plugins"])
         request = with_network_of(pretrained, request, resuming=resumed is not None)
+    elif request.config.get("init_from") and not resumed:
+        saved = read_checkpoint(request.config["init_from"], request.config["plugins"]).config
+        as_first_released(request.config, saved, request.overridden_keys, "model.")
     config = request.config if resumed is None else resumed_config(request, resumed)
     loggers, step = RunLoggers(), resumed.step if resumed else 0
     with (
@@ -75,10 +80,14 @@ def _fit(
     scoring = Scoring(instantiate(config["data"].get("benchmark"), "data.benchmark"), folder.pictures)
     checkpointing = Checkpointing(folder.checkpoints, config, scoring, _monitor(config, scoring), every)
     reporting, worst = validate(bool, config["report"], "report"), WorstFrames()
-    callbacks = [ExactResume(seed), Throughput(), scoring, *[worst] * reporting, loggers, checkpointing]
+    autotune = config["trainer"].get("benchmark") is None and not config["trainer"].get("deterministic")
+    fast_math = FastMath(validate(bool, config["tf32"], "tf32"), autotune)
+    callbacks = [ExactResume(seed), fast_math, Throughput(), scoring, *[worst] * reporting, loggers, checkpointing]
     trainer = make_trainer(config["trainer"], folder.path, callbacks)
     check_length(trainer, resumed)
     datamodule, model, findings = _assemble(config, seed, resumed, pretrained, trainer)
+    if validate(bool, config["compile"], "compile"):
+        model.compile_stages()
     checkpointing.monitor.frames = datamodule.monitor_frames
     check_batch_counts(trainer, datamodule, model.input_spec)
     if isinstance(datamodule, DetectionDataModule) and datamodule.chips is not None:

@@ -5,6 +5,7 @@ from typing import Any
 from pcdet_lite.config.compose import compose_preset, compose_request
 from pcdet_lite.config.factory import DATAMODULES, make_datamodule, make_model, model_class
 from pcdet_lite.config.nested import CONF_DIR, Config, flatten, get_key, merge_key
+from pcdet_lite.config.revisions import REVISED_KEYS
 from pcdet_lite.data.datasets.base import Dataset
 from pcdet_lite.data.modules.base import DataModule
 from pcdet_lite.models.base import Model
@@ -60,6 +61,11 @@ def preset_of(settings: Config) -> str | None:
     """The preset that these keys under `model` came from, unchanged."""
     for name in MODEL_PRESETS:
         stated = flatten(compose_preset("model", name)["model"])
+        stated = {
+            key: value
+            for key, value in stated.items()
+            if f"model.{key}" not in REVISED_KEYS or key in flatten(settings)
+        }
         if all(value in ("auto", get_key(settings, key)) for key, value in stated.items()):
             return name
     return None

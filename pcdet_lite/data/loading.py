@@ -49,9 +49,11 @@ class _InOrder(SequentialSampler):
 
 
 class Loader(DataLoader):
-    """Yields `work(job)`, or a Failure, for each of `jobs`."""
+    """Yields `work(job)`, or a Failure, for each of `jobs`. With `lasting`, its workers serve every epoch."""
 
-    def __init__(self, work: Callable[[Any], Any], jobs: Any, num_workers: int, pin_memory: bool = False) -> None:
+    def __init__(
+        self, work: Callable[[Any], Any], jobs: Any, num_workers: int, pin_memory: bool = False, lasting: bool = False
+    ) -> None:
         super().__init__(
             Jobs(work),
             sampler=_InOrder(jobs),
@@ -59,6 +61,7 @@ class Loader(DataLoader):
             collate_fn=_unchanged,
             num_workers=num_workers,
             pin_memory=pin_memory,
+            persistent_workers=lasting and num_workers > 0,
             worker_init_fn=_obey_only_the_parent,
             generator=torch.Generator(),  # or each epoch would draw from torch's global one
         )

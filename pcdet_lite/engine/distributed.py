@@ -1,5 +1,6 @@
 """The processes of one run start together, speak with one voice, and end together."""
 
+import atexit
 import json
 import logging
 import os
@@ -59,7 +60,12 @@ def launch_ranks(section: Config, before_exit: Callable[[], None] = lambda: None
             yield strategy
         strategy.barrier()
     except (Exception, SystemExit) as error:
-        sys.exit(relay.report(error))
+        status = relay.report(error)
+        # At exit the process group is destroyed, and under NCCL that waits for the ranks that are stuck.
+        last_resort = threading.Timer(GRACE, os._exit, [status])
+        last_resort.daemon = True
+        atexit.register(last_resort.start)
+        sys.exit(status)
     relay.close()
     strategy.barrier()
 

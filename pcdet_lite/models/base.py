@@ -18,7 +18,9 @@ from lightning import Callback, LightningModule
 from lightning.pytorch.callbacks import Timer
 from pydantic import Field
 from torch import Tensor
+from torch.nn import LeakyReLU, Linear, Module, ReLU, Sequential
 from torch.nn.modules.batchnorm import _BatchNorm
+from torch.nn.modules.conv import _ConvNd
 
 from pcdet_lite.io.points import read_as_trained
 from pcdet_lite.lightning_compat import find_callback
@@ -37,6 +39,7 @@ Points = str | os.PathLike | np.ndarray | Tensor | Scene
 
 # Batch norm's momentum is at least this over the run's steps, or a short run would end with stale statistics.
 NORM_MEMORY_SPANS = 30
+MOST_OVERFLOWS = 10  # batches in a row whose loss may overflow float16
 
 
 class Model(LightningModule, ABC):
@@ -62,7 +65,7 @@ class Model(LightningModule, ABC):
         self.columns: Sequence[str] | None = None
         self.tta = False
         self.mirrors: Sequence[int] = (1,)
-        self._total_steps = 1.0
+        self._total_steps, self._overflows = 1.0, 0
         self._warned: set[str] = set()
         self._frozen: Sequence[str] = ()
 
@@ -129,6 +132,15 @@ class Model(LightningModule, ABC):
         self._frozen = names
         self.train(self.training)
 
+    def compile_stages(self, **options: Any) -> None:
+        """Run the `dense_stages` through `torch.compile`, with these options. The weights keep their names."""
+        for stage in self.dense_stages():
+            stage.compile(**options)
+
+    def dense_stages(self) -> list[Module]:
+        """Return the parts that call none of our ops, so that a compiler can take each whole."""
+        return [module for module in self.modules() if type(module) is Sequential and _is_dense(module)]
+
     def train(self, mode: bool = True) -> Self:
         super().train(mode)
         for name in self._frozen:
@@ -181,15 +193,25 @@ class Model(LightningModule, ABC):
             self.tta = own_tta
 
     def training_step(self, batch: Batch, batch_idx: int) -> Tensor:
+        may_overflow = torch.is_autocast_enabled("cuda") and torch.get_autocast_dtype("cuda") == torch.float16
+        statistics = [buffer for norm in self._norms() for buffer in norm.buffers()] if may_overflow else []
+        saved = torch._foreach_mul(statistics, 1) if statistics else ()
         terms = self.losses(batch)
         stacked = torch.stack(list(terms.values()))
         # One copy from the device serves the check, the log and the progress bar.
         values = stacked.detach().cpu()
-        if not values.sum().isfinite():
+        self._overflows = 0 if values.sum().isfinite() else self._overflows + 1
+        if self._overflows and may_overflow and self._overflows <= MOST_OVERFLOWS:
+            # The loss scaler skips this update, but the norms have seen the batch.
+            for buffer, before in zip(statistics, saved, strict=True):
+                buffer.data.copy_(before)
+            return stacked.sum()
+        if self._overflows:
             broken = ", ".join(name for name, value in zip(terms, values, strict=True) if not value.isfinite())
+            step = "Set trainer.precision=bf16-mixed or 32-true" if may_overflow else "Check those frames"
             raise UserError(
                 f"The loss is not finite at step {self.global_step}, in its term {broken}, on frames "
-                f"{', '.join(batch.frame_ids)}.\nCheck those frames, or lower optimizer.lr."
+                f"{', '.join(batch.frame_ids)}.\n{step}, or lower optimizer.lr."
             )
         self.log("train/loss", values.sum(), prog_bar=True, batch_size=len(batch))
         self.log_dict({f"train/loss/{n}": value for n, value in zip(terms, values, strict=True)}, batch_size=len(batch))
@@ -261,3 +283,9 @@ def file_columns(dataset: object) -> Sequence[str] | None:
     """Return the names that a dataset gives to the columns of its point files, if it has such a setting."""
     columns = getattr(dataset, "columns", None)
     return columns if isinstance(columns, Sequence) and "x" in columns else None
+
+
+def _is_dense(layers: Sequential) -> bool:
+    return len(layers) > 1 and all(
+        isinstance(layer, Linear | _ConvNd | _BatchNorm | ReLU | LeakyReLU) for layer in layers
+    )

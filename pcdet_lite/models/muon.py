@@ -1,5 +1,6 @@
 """Muon (Jordan et al., 2024): momentum whose every direction is scaled to the same length."""
 
+from collections import defaultdict
 from collections.abc import Callable
 from typing import Any
 
@@ -24,34 +25,41 @@ class Muon(torch.optim.AdamW):
             loss = None if closure is None else closure()
         taken = []
         for group in self.param_groups:
+            by_shape = defaultdict(list)
             for weight in group["params"]:
                 if weight.grad is not None and weight.ndim > 1 and min(len(weight), weight[0].numel()) >= MIN_SIDE:
-                    self._update(weight, group)
+                    by_shape[weight.shape].append(weight)
                     taken.append((weight, weight.grad))
-                    weight.grad = None  # AdamW passes over these
+            for weights in by_shape.values():
+                self._update(weights, group)
+        for weight, _ in taken:
+            weight.grad = None  # AdamW passes over these
         super().step()
         for weight, grad in taken:
             weight.grad = grad
         return loss
 
-    def _update(self, weight: Tensor, group: dict[str, Any]) -> None:
-        assert weight.grad is not None
-        state, beta = self.state[weight], group["betas"][0]
-        if not state:
-            state.update(step=torch.zeros(()), momentum=torch.zeros_like(weight))  # AdamW loads no state without a step
-        state["momentum"].lerp_(weight.grad, 1 - beta)
-        update = orthogonalise(weight.grad.lerp(state["momentum"], beta).flatten(1))
-        weight.mul_(1 - group["lr"] * group["weight_decay"])
-        weight.sub_(update.view(weight.shape), alpha=group["lr"] * ADAM_RMS * max(update.shape) ** 0.5)
+    def _update(self, weights: list[Tensor], group: dict[str, Any]) -> None:
+        """Weights of one shape go together, so that a GPU gets few and large operations."""
+        for weight in weights:
+            if not self.state[weight]:  # AdamW loads no state without a step
+                self.state[weight].update(step=torch.zeros(()), momentum=torch.zeros_like(weight))
+        beta, momenta = group["betas"][0], [self.state[weight]["momentum"] for weight in weights]
+        grads = [weight.grad for weight in weights if weight.grad is not None]
+        torch._foreach_lerp_(momenta, grads, 1 - beta)
+        updates = orthogonalise(torch.stack(torch._foreach_lerp(grads, momenta, beta)).flatten(2))
+        rate = group["lr"] * ADAM_RMS * max(updates.shape[1:]) ** 0.5
+        torch._foreach_mul_(weights, 1 - group["lr"] * group["weight_decay"])
+        torch._foreach_sub_(weights, updates.view(-1, *weights[0].shape).unbind(), alpha=rate)
 
 
-def orthogonalise(matrix: Tensor) -> Tensor:
-    """The matrix with its singular values pushed to about 1."""
-    if len(matrix) > matrix.shape[1]:
-        return orthogonalise(matrix.T).T.contiguous()
+def orthogonalise(matrices: Tensor) -> Tensor:
+    """`[B, M, N]` matrices with their singular values pushed to about 1."""
+    if matrices.shape[1] > matrices.shape[2]:
+        return orthogonalise(matrices.mT).mT.contiguous()
     linear, cubic, quintic = NEWTON_SCHULZ
-    matrix = matrix / matrix.norm().clamp(min=1e-12)
+    matrices = matrices / matrices.norm(dim=(1, 2), keepdim=True).clamp(min=1e-12)
     for _ in range(ROUNDS):
-        gram = matrix @ matrix.T
-        matrix = torch.addmm(matrix, torch.addmm(gram, gram, gram, beta=cubic, alpha=quintic), matrix, beta=linear)
-    return matrix
+        gram = matrices @ matrices.mT
+        matrices = matrices.baddbmm(gram.baddbmm(gram, gram, beta=cubic, alpha=quintic), matrices, beta=linear)
+    return matrices.contiguous()

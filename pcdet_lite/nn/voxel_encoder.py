@@ -13,6 +13,7 @@ from pcdet_lite.nn.layers.mlp import SafeBatchNorm1d
 from pcdet_lite.nn.layers.sparse.tensor import VoxelFeatures
 from pcdet_lite.nn.voxel_grid import VoxelGrid
 from pcdet_lite.ops.backend.arguments import constant
+from pcdet_lite.ops.backend.precision import exact_products
 from pcdet_lite.structures import Batch, UserError
 from pcdet_lite.structures.integers import ceil_div
 
@@ -72,10 +73,12 @@ class VoxelEncoder(nn.Module):
         rows = self.rows(points, self._offsets(points[:, :3], voxels, bounds[:3]) if self.with_offsets else None)
         if self.zero_padding:
             rows, voxels = self._padded(rows, voxels)
-        for layer in self.layers[:-1]:
-            rows = layer(rows)
-            rows = torch.cat([rows, _at_points(voxels.max(rows), voxels)], dim=1)
-        features = voxels.max(self.layers[-1](rows)) if self.layers else voxels.mean(rows)
+        for number, layer in enumerate(self.layers):
+            if number:
+                rows = torch.cat([rows, _at_points(voxels.max(rows), voxels)], dim=1)
+            with exact_products(rows.is_cuda and not number):
+                rows = layer(rows)
+        features = voxels.max(rows) if self.layers else voxels.mean(rows)
         return VoxelFeatures(features, voxels.coords, voxels.grid, len(batch))
 
     def squashed(self, points: Tensor) -> Tensor:

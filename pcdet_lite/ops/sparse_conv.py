@@ -1,6 +1,7 @@
 """Sparse convolution over a neighbour table, with gradients."""
 
 from collections.abc import Iterator
+from itertools import pairwise
 from typing import Any
 
 import torch
@@ -10,11 +11,11 @@ from torch.nn import functional as F
 
 from pcdet_lite.ops.backend.arguments import as_rows
 from pcdet_lite.ops.backend.dispatch import has_kernels, kernel, replaceable
-from pcdet_lite.ops.backend.launch import launch_over
+from pcdet_lite.ops.backend.precision import exact_products
 from pcdet_lite.ops.sparse_table import NeighborTable
 
 CHANNEL_MULTIPLE = 16  # two vectors on the CPU, and a tensor core's side
-WINDOW_BYTES = 1 << 27  # gathered at once on CUDA
+PAIR_BYTES = 1 << 26  # of the rows that are gathered, or multiplied, at once on CUDA
 NARROW = 16  # channels
 
 
@@ -38,12 +39,14 @@ def sparse_conv(features: Tensor, weight: Tensor, table: NeighborTable) -> Tenso
     more_in, more_out = -features.shape[1] % CHANNEL_MULTIPLE, -len(weight) % CHANNEL_MULTIPLE
     features = F.pad(features, (0, more_in)) if more_in else features
     weights = F.pad(weight.flatten(1, 3).permute(1, 2, 0), (0, more_out, 0, more_in))
-    output = _SparseConv.apply(features.to(dtype).contiguous(), weights.to(dtype).contiguous(), table)
+    convolution = _ByTable if features.is_cpu else _ByPairs
+    with exact_products(features.shape[1] - more_in < NARROW):
+        output = convolution.apply(features.to(dtype).contiguous(), weights.to(dtype).contiguous(), table)
     return output[:, : len(weight)].contiguous() if more_out else output
 
 
-class _SparseConv(torch.autograd.Function):
-    """`weights` is [steps, in, out]. Both passes only gather, so no sum depends on which thread came first."""
+class _ByTable(torch.autograd.Function):
+    """On the CPU. `weights` is [steps, in, out]. Both passes only gather, so no sum depends on the threads."""
 
     @staticmethod
     def forward(ctx: Any, features: Tensor, weights: Tensor, table: NeighborTable) -> Tensor:
@@ -67,25 +70,51 @@ class _SparseConv(torch.autograd.Function):
         return grad_features, grad_weights, None
 
 
-@kernel("sparse_conv", writes=["output"])
-def _convolve(features: Tensor, weights: Tensor, table: Tensor, output: Tensor) -> None:
-    for rows, windows in _windows(features, table):
-        torch.mm(windows, weights.flatten(0, 1), out=output[rows])
+class _ByPairs(torch.autograd.Function):
+    """On a GPU: gather the real pairs' inputs, multiply them step by step, and add the products to the outputs."""
+
+    @staticmethod
+    def forward(ctx: Any, features: Tensor, weights: Tensor, table: NeighborTable) -> Tensor:
+        ctx.save_for_backward(features, weights)
+        ctx.table = table
+        output = features.new_zeros(len(table.keys), weights.shape[2], dtype=torch.float32)
+        for inputs, outputs, steps in _runs(table, weights):
+            output.index_add_(0, outputs, _multiplied(features.index_select(0, inputs), weights, steps).float())
+        return output.to(features.dtype)
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, grad_output: Tensor) -> tuple[Tensor | None, Tensor | None, None]:
+        (features, weights), table = ctx.saved_tensors, ctx.table
+        grad_features, grad_weights = torch.zeros_like(features, dtype=torch.float32), torch.zeros_like(weights)
+        for inputs, outputs, steps in _runs(table, weights):
+            grads, rows = grad_output.index_select(0, outputs), features.index_select(0, inputs)
+            for step, part in steps:
+                grad_weights[step].addmm_(rows[part].T, grads[part])
+            if ctx.needs_input_grad[0]:
+                grad_features.index_add_(0, inputs, _multiplied(grads, weights.transpose(1, 2), steps).float())
+        return grad_features.to(features.dtype) if ctx.needs_input_grad[0] else None, grad_weights, None
 
 
-@kernel("sparse_conv_weight_grad", writes=["grad_weights"])
-def weight_grad(features: Tensor, grad_output: Tensor, table: Tensor, grad_weights: Tensor) -> None:
-    sums = grad_weights.zero_().flatten(0, 1)
-    for rows, windows in _windows(features, table):
-        torch.addmm(sums, windows.T, grad_output[rows], out=sums)
+def _runs(table: NeighborTable, weights: Tensor) -> Iterator[tuple[Tensor, Tensor, list[tuple[int, slice]]]]:
+    """The pairs in runs of bounded size: their inputs, their outputs, and which of them each step joins."""
+    (inputs, outputs, starts), length = table.pairs, PAIR_BYTES // (4 * max(weights.shape[1:]))
+    for first in range(0, starts[-1], length):
+        ends = [min(max(start - first, 0), length) for start in starts]
+        steps = [(step, slice(low, high)) for step, (low, high) in enumerate(pairwise(ends)) if low < high]
+        yield inputs[first : first + length], outputs[first : first + length], steps
 
 
-def _windows(features: Tensor, table: Tensor) -> Iterator[tuple[slice, Tensor]]:
-    """Runs of outputs, and their windows as `[run, steps·in]`."""
-    (steps, outputs), words = table.shape, features.view(torch.int64)
-    run = max(WINDOW_BYTES // (steps * features.shape[1] * features.itemsize), 1)
-    for first in range(0, outputs, run):
-        windows = words.new_empty(min(run, outputs - first), steps * words.shape[1])
-        arguments = (words, *words.shape, table, steps, outputs, first, len(windows), windows)
-        launch_over(windows.numel(), "sparse_conv.cu", "gather_windows", *arguments)
-        yield slice(first, first + run), windows.view(features.dtype)
+def _multiplied(rows: Tensor, weights: Tensor, steps: list[tuple[int, slice]]) -> Tensor:
+    products = rows.new_empty(len(rows), weights.shape[2])
+    for step, part in steps:
+        torch.mm(rows[part], weights[step], out=products[part])
+    return products
+
+
+@kernel("sparse_conv", writes=["output"], cpu_only=True)
+def _convolve(features: Tensor, weights: Tensor, table: Tensor, output: Tensor) -> None: ...
+
+
+@kernel("sparse_conv_weight_grad", writes=["grad_weights"], cpu_only=True)
+def weight_grad(features: Tensor, grad_output: Tensor, table: Tensor, grad_weights: Tensor) -> None: ...

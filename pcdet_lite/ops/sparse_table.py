@@ -67,6 +67,14 @@ class NeighborTable:
         readers = self.sources.new_full((self.window.steps, 1 + self.inputs), -1)  # column 0 takes the -1s
         return readers.scatter_(1, self.sources.long() + 1, outputs.expand_as(self.sources))[:, 1:].contiguous()
 
+    @functools.cached_property
+    def pairs(self) -> tuple[Tensor, Tensor, list[int]]:
+        """[P] the input and [P] the output of each real pair, by step, and where each step's pairs start and end."""
+        is_real = (self.sources >= 0) & (self.sources < self.inputs)
+        starts = [0, *is_real.sum(dim=1).cumsum(0).tolist()]  # the one wait for the device
+        places = is_real.flatten().nonzero_static(size=starts[-1])[:, 0]
+        return self.sources.flatten()[places], (places % max(len(self.keys), 1)).int(), starts
+
     def to(self, device: torch.device | str) -> NeighborTable:
         return replace(self, keys=self.keys.to(device), sources=self.sources.to(device))
 

@@ -2,8 +2,8 @@
 
     python scripts/proofs/fine_tuning.py CKPT PRESET DRIVE WORK
 
-Each run takes 1,000 steps. CKPT was trained with PRESET on other data, and knows cars. DRIVE is a labelled folder of one
-sequence. The ten frames come from its first half, and the last weights are scored on its last third.
+Each run takes 1,000 steps. CKPT was trained with PRESET on other data, and knows cars. DRIVE is a labelled folder of
+one sequence. The ten frames come from its first half, and the last weights are scored on its last third.
 """
 
 import sys
@@ -31,7 +31,9 @@ def main(ckpt, preset, drive, work):
     for seed in range(3):
         for name, start in {"fine-tuned": {"init_from": ckpt}, "scratch": {"model": preset}}.items():
             run_dir = Path(work, f"{name}_{seed}")
-            run = api.train(data="folder", overrides=data, seed=seed, logger="csv", report=False, run_dir=run_dir, **start)
+            run = api.train(
+                data="folder", overrides=data, seed=seed, logger="csv", report=False, run_dir=run_dir, **start
+            )
             rows.append(f"{name}, seed {seed}: " + ", ".join(f"{key} {run.scores[key]:.1f}" for key in SCORES))
     print(*sorted(rows), sep="\n")
 

@@ -54,7 +54,10 @@ def test_the_other_kinds_cost_what_they_take_from_the_score(kind, rows, shift, l
     rows = [*rows, 4, 5, 6, 7]
     boxes, labels = TRUTH[rows], LABELS[rows]
     boxes[0, 1], labels[0] = shift, label
-    assert costs(boxes, labels, np.linspace(0.9, 0.2, len(rows)), True) == (pytest.approx({kind: lost}), pytest.approx(lost))
+    assert costs(boxes, labels, np.linspace(0.9, 0.2, len(rows)), True) == (
+        pytest.approx({kind: lost}),
+        pytest.approx(lost),
+    )
 
 
 def test_with_no_detection_all_is_missed():

@@ -1,7 +1,8 @@
-"""The `device` fixture, which runs a test on every set of kernels."""
+"""The `gpu` mark, and the `device` fixture, which runs a test on every set of kernels."""
 
 import importlib
 import os
+from contextlib import ExitStack
 
 import hypothesis
 import pytest
@@ -9,8 +10,8 @@ import torch
 
 from pcdet_lite.ops.backend import dispatch
 from tests.ops.shim import Shim
+from tests.stand_in import AVAILABLE, StandIn
 
-needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA device")
 # For a hypothesis test that takes `device`: its examples may share the fixture, and the shim is slow.
 on_one_device = hypothesis.settings(
     max_examples=25, derandomize=True, deadline=None, database=None, suppress_health_check=list(hypothesis.HealthCheck)
@@ -32,9 +33,29 @@ def shim(shim_folder):
     shim.close()
 
 
-@pytest.fixture(params=["cpu", "baseline", "shim", pytest.param("cuda", marks=[pytest.mark.gpu, needs_gpu])])
+@pytest.fixture(scope="session")
+def stand_in(shim):
+    if not AVAILABLE:
+        pytest.skip("the stand-in GPU needs Linux and a torch without CUDA")
+    return StandIn(shim)
+
+
+@pytest.fixture(autouse=True)
+def gpu_for_marked_tests(request):
+    """A test marked `gpu` gets the real one, or else the stand-in, which takes the mark's `quick`."""
+    mark = request.node.get_closest_marker("gpu")
+    with ExitStack() as stack:
+        if mark and not torch.cuda.is_available():
+            gpu = stack.enter_context(request.getfixturevalue("stand_in").plugged_in())
+            if mark.kwargs.get("quick"):
+                stack.enter_context(gpu.quickly())
+        yield
+
+
+# The stand-in runs the CUDA kernels on the shim already.
+@pytest.fixture(params=["cpu", "baseline", *["shim"] * (not AVAILABLE), pytest.param("cuda", marks=pytest.mark.gpu)])
 def device(request, monkeypatch):
-    """Runs a test on each set of kernels: this processor's, those for any processor, and CUDA's, shimmed and real."""
+    """Runs a test on each set of kernels: this processor's, those for any processor, and CUDA's."""
     if request.param == "baseline":
         monkeypatch.setattr(dispatch, "native", importlib.import_module("_pcdet_lite_baseline"))
     if request.param == "shim":

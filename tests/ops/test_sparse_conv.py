@@ -61,7 +61,7 @@ def test_values_and_gradients_match_a_dense_convolution(device, window, grid, de
 
 @pytest.mark.parametrize("window", WINDOWS, ids=str)
 def test_a_cloud_of_many_tiles_matches_a_dense_convolution(device, window, monkeypatch):
-    monkeypatch.setattr(module, "WINDOW_BYTES", 500_000)
+    monkeypatch.setattr(module, "PAIR_BYTES", 100_000)
     check_against_dense(device, window, (8, 15, 18), 0.2, (4, 6))
 
 

@@ -26,7 +26,10 @@ def open_page(browser):
         page = context.new_page()
         page.on("console", lambda message: message.type == "error" and problems.append(message.text))
         page.on("pageerror", lambda error: problems.append(str(error)))
-        page.on("request", lambda request: request.url.startswith(("file:", "data:", "blob:")) or problems.append(request.url))
+        page.on(
+            "request",
+            lambda request: request.url.startswith(("file:", "data:", "blob:")) or problems.append(request.url),
+        )
         page.goto(path.as_uri())
         page.locator("#stage").scroll_into_view_if_needed()
         page.wait_for_selector("#stage canvas")

@@ -21,7 +21,9 @@ def parking(frame, name="Car", shift=(0, 0, 0)):
     """Eight cars, of which the last is a van. The labels miss the first, and give the second the wrong height."""
     scene = street(frame, PLACES, [name] * 7 + ["Van"], ground=3000)
     geometry = scene.boxes.geometry + np.pad(shift, (0, 4))
-    detections = Detections(geometry.copy(), np.linspace(0.95, 0.6, 8, dtype="f4"), np.array([0] * 7 + [1]), (name, "Van"))
+    detections = Detections(
+        geometry.copy(), np.linspace(0.95, 0.6, 8, dtype="f4"), np.array([0] * 7 + [1]), (name, "Van")
+    )
     geometry[1, 2] += 1.2
     labels = Boxes.of(geometry, scene.boxes.names)[1:]
     return replace(scene, xyz=scene.xyz + np.array(shift, float), boxes=labels), detections
@@ -31,7 +33,9 @@ def write_report(folder, frames, findings=(), **settings):
     """`frames` are pairs of a scene and its detections. Returns the scores."""
     scenes, classes = [scene for scene, _ in frames], frames[0][1].classes
     training = parking("training", classes[0])[0]
-    data = DetectionDataModule(InMemory([training, *scenes], len(scenes)), classes=classes, point_range=RANGE, **settings)
+    data = DetectionDataModule(
+        InMemory([training, *scenes], len(scenes)), classes=classes, point_range=RANGE, **settings
+    )
     evaluator = DetectionEvaluator(data.spec, None, None)
     records = {scene.frame_id: evaluator.record(scene, found) for scene, found in frames}
     report = evaluator.report(list(records.values()), "val")

@@ -74,7 +74,7 @@ def test_a_track_keeps_its_colour_from_scan_to_scan(open_page, tmp_path):
     tracked = [replace(found[:3], track_ids=np.array(ids)) for ids in ([1, 2, 3], [3, 4, 1])]
     add_sequence(report, "Scans", [result_view("a", scene, each) for each in tracked])
     page = open_page(report.write(tmp_path))
-    read = "Object.fromEntries(stage.data.filter((trace) => trace.text).map((trace) => [trace.text[0], trace.marker.color]))"
+    read = "Object.fromEntries(stage.data.filter((t) => t.text).map((t) => [t.text[0], t.marker.color]))"
     first = page.evaluate(read)
     page.click("#next")
     second = page.evaluate(read)

@@ -53,7 +53,9 @@ def test_the_first_finding_says_what_sets_the_missed_objects_apart(tmp_path):
     near, sparse = street("a", PLACES), street("b", PLACES, per_box=4)
     found = Detections(np.array(PLACES), np.full(8, 0.9), np.zeros(8, int), ("Car",))
     write_report(tmp_path, [(near, found), (sparse, found[:2])])
-    assert "100% of the 6 missed Car objects have fewer than 10 points. Such errors cost 37.5 points" in words_in(tmp_path)
+    assert "100% of the 6 missed Car objects have fewer than 10 points. Such errors cost 37.5 points" in words_in(
+        tmp_path
+    )
     assert [view["title"] for view in views_in(tmp_path)] == ["b (6 missed, 0 false)", "a (0 missed, 0 false)"]
 
 
@@ -62,7 +64,9 @@ def test_map_coordinates_keep_their_precision(tmp_path):
     write_report(tmp_path, [(scene, found)], recentre=True)
     view = views_in(tmp_path)[0]
     assert np.sort(points_of(view), axis=0) == pytest.approx(np.sort(scene.xyz, axis=0), abs=1e-4, rel=0)
-    assert np.add(view["boxes"][0]["box"][:3], view["origin"]) == pytest.approx(scene.boxes.geometry[0, :3], abs=1e-4, rel=0)
+    assert np.add(view["boxes"][0]["box"][:3], view["origin"]) == pytest.approx(
+        scene.boxes.geometry[0, :3], abs=1e-4, rel=0
+    )
     assert issues_in(tmp_path)[0]["y"] == "5399992.456"
 
 
@@ -131,7 +135,9 @@ def test_predict_shows_its_first_scans_and_keeps_a_page_that_is_not_its_own(trai
         (path.stem, len(path.read_text().splitlines())) for path in result.files
     ]
     (tmp_path / "report.html").write_text("mine")
-    run("predict", f"ckpt={trained.ckpt}", f"input={scans}", f"output={tmp_path}", "report=true", "overwrite=true").refused("report.html")
+    run(
+        "predict", f"ckpt={trained.ckpt}", f"input={scans}", f"output={tmp_path}", "report=true", "overwrite=true"
+    ).refused("report.html")
     assert (tmp_path / "report.html").read_text() == "mine"
 
 

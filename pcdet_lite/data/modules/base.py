@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import logging
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any, ClassVar, Self
@@ -18,7 +18,7 @@ from pcdet_lite.data.classes import ClassSelection
 from pcdet_lite.data.datasets.base import Dataset
 from pcdet_lite.data.loading import Failure, Loader, spare_cores
 from pcdet_lite.data.sampling.frames import Draw, RankBatches, Sampler, batched, rank_share
-from pcdet_lite.data.settings import Augmentation, DataSettings
+from pcdet_lite.data.settings import Augmentation, DataSettings, Pasting
 from pcdet_lite.data.splits import resolve_splits, spread
 from pcdet_lite.data.stats.auto_space import choose_flip, refuse_map_coordinates
 from pcdet_lite.data.stats.sample import measure_sample
@@ -154,13 +154,14 @@ class DataModule(LightningDataModule, ABC):
         return self.splits[split]
 
     def with_splits(self, splits: dict[str, list[str]]) -> Self:
-        """The same dataset, settings and spec over other frames."""
+        """The same dataset, settings and spec over other frames, to look into and not to train on."""
         other = type(self)(self.dataset, spec=self.spec)
-        other.settings, other.splits = self.settings, splits
+        other.settings, other.splits = replace(self.settings, paste=Pasting(quota=0)), splits
         return other
 
     def summary_of(self, split: str) -> SplitSummary:
-        return SplitSummary.of(self.dataset, self.frames(split), self.settings.cache_dir, self.num_workers)
+        pasting = split == "train" and self.task == "detection" and bool(self.settings.paste.quota)
+        return SplitSummary.of(self.dataset, self.frames(split), self.settings.cache_dir, self.num_workers, pasting)
 
     def train_dataloader(self, input_spec: InputSpec | None = None) -> Loader:
         """Batches for the trainer's model or, outside a trainer, for `input_spec`."""
@@ -174,7 +175,7 @@ class DataModule(LightningDataModule, ABC):
             limits = [limit for limit in (trainer.max_epochs or -1, by_steps) if limit > 0]
             batches = replace(batches, epochs=min(limits, default=batches.epochs))
         on_gpu = trainer is not None and trainer.strategy.root_device.type == "cuda"
-        return Loader(self.examples(input_spec), batches, self.num_workers, pin_memory=on_gpu)
+        return Loader(self.examples(input_spec), batches, self.num_workers, pin_memory=on_gpu, lasting=True)
 
     def val_dataloader(self) -> Loader:
         return self.scene_loader("val", self.monitor_frames)
@@ -183,9 +184,12 @@ class DataModule(LightningDataModule, ABC):
         return self.scene_loader(self.test_split)
 
     def scene_loader(self, split: str, at_most: int | None = None) -> Loader:
-        """Lists of whole scenes. The model fits them itself, exactly as it does in `predict`."""
+        """Lists of whole scenes. The model fits them itself, as in `predict`, but workers run its `preparation`."""
         jobs = batched(self.own_frames(split, at_most), self.settings.batch_size)
-        return Loader(partial(_read_scenes, self.dataset, self.selection), jobs, self.num_workers)
+        prepare = (
+            getattr(self.trainer.lightning_module, "preparation", None) if self.trainer and self.num_workers else None
+        )
+        return Loader(partial(_read_scenes, self.dataset, self.selection, prepare), jobs, self.num_workers)
 
     def own_frames(self, split: str, at_most: int | None = None) -> list[str]:
         """The frames that this rank scores."""
@@ -250,5 +254,8 @@ class DataModule(LightningDataModule, ABC):
         return (0, 0) if self.trainer is None else loop_position(self.trainer)
 
 
-def _read_scenes(dataset: Dataset, selection: ClassSelection, frames: Sequence[str]) -> list[Scene]:
-    return [selection.select(read_checked(dataset, frame), dataset.point_classes) for frame in frames]
+def _read_scenes(
+    dataset: Dataset, selection: ClassSelection, prepare: Callable[[Scene], Scene] | None, frames: Sequence[str]
+) -> list[Scene]:
+    scenes = [selection.select(read_checked(dataset, frame), dataset.point_classes) for frame in frames]
+    return scenes if prepare is None else list(map(prepare, scenes))

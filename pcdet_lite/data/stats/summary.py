@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, fields
 from functools import partial
 
 import numpy as np
 
+from pcdet_lite.data.augment.gt_database import Cutouts, store_objects
 from pcdet_lite.data.cache import cached_arrays
 from pcdet_lite.data.datasets.base import Dataset
 from pcdet_lite.data.loading import parallel_map
@@ -52,9 +54,13 @@ class SplitSummary:
     sample_features: np.ndarray  # [S, features]
 
     @classmethod
-    def of(cls, dataset: Dataset, frames: Sequence[str], cache_dir: str | None, num_workers: int) -> SplitSummary:
+    def of(
+        cls, dataset: Dataset, frames: Sequence[str], cache_dir: str | None, num_workers: int, pasting: bool = False
+    ) -> SplitSummary:
+        """With `pasting`, the same pass fills the database of objects."""
         key = dataset.cache_key(frames, [field.name for field in fields(cls)])
-        return cls(**cached_arrays(cache_dir, "survey", key, partial(_measure, dataset, frames, num_workers)))
+        store = partial(store_objects, dataset, frames, cache_dir) if pasting else None
+        return cls(**cached_arrays(cache_dir, "survey", key, partial(_measure, dataset, frames, num_workers, store)))
 
     def points(self, recentred: bool) -> np.ndarray:
         """[S, 3] the sampled points, as the range sees them."""
@@ -78,9 +84,22 @@ def read_checked(dataset: Dataset, frame: str) -> Scene:
     return scene
 
 
-def _measure(dataset: Dataset, frames: Sequence[str], num_workers: int) -> Arrays:
-    measure = partial(_measure_frame, dataset, ceil_div(SAMPLED_POINTS, len(frames)))
-    rows, features, levels = zip(*parallel_map(measure, frames, num_workers, "Measuring the data"), strict=True)
+def _measure(
+    dataset: Dataset, frames: Sequence[str], num_workers: int, store: Callable[[Iterator[Cutouts]], object] | None
+) -> Arrays:
+    measure, measured = partial(_measure_frame, dataset, ceil_div(SAMPLED_POINTS, len(frames)), bool(store)), []
+
+    def cutouts() -> Iterator[Cutouts]:
+        for *values, objects in parallel_map(measure, frames, num_workers, "Measuring the data"):
+            measured.append(values)
+            if objects is not None:
+                yield objects
+
+    stream = cutouts()
+    if store:
+        store(stream)
+    deque(stream, maxlen=0)  # what the database has not read
+    rows, features, levels = zip(*measured, strict=True)
     arrays = {name: np.concatenate([row[name] for row in rows]) for name in rows[0]}
     arrays["box_names"], arrays["box_name_index"] = np.unique(arrays["box_names"], return_inverse=True)
     arrays["box_frames"] = np.repeat(np.arange(len(rows)), [len(row["box_names"]) for row in rows])
@@ -95,8 +114,10 @@ def _measure(dataset: Dataset, frames: Sequence[str], num_workers: int) -> Array
     return arrays
 
 
-def _measure_frame(dataset: Dataset, sampled: int, frame: str) -> tuple[Arrays, Arrays, dict[str, float]]:
-    """This frame's part of each array, and by name its sampled features and their levels."""
+def _measure_frame(
+    dataset: Dataset, sampled: int, pasting: bool, frame: str
+) -> tuple[Arrays, Arrays, dict[str, float], Cutouts | None]:
+    """This frame's part of each array, by name its sampled features and their levels, and its objects."""
     raw = read_checked(dataset, frame)
     scene = drop_missed(raw)
     cloud = CloudStats.of(scene)
@@ -125,4 +146,5 @@ def _measure_frame(dataset: Dataset, sampled: int, frame: str) -> tuple[Arrays, 
         },
         sample.features,
         cloud.levels,
+        Cutouts.of(local) if pasting else None,
     )

@@ -20,26 +20,26 @@ SOURCES = _PACKAGED if _PACKAGED.is_dir() else Path(__file__).parents[3] / "ops"
 # No implicit fused multiply-add: every device must round a distance the same way.
 OPTIONS = ("--std=c++17", "--fmad=false", "--device-as-default-execution-space")
 
-# By the CUDA version that torch was built for.
-PACKAGES = {
-    "11": '"cuda-bindings==11.8.*" nvidia-cuda-nvrtc-cu11',
-    "12": '"cuda-bindings==12.*" nvidia-cuda-nvrtc-cu12',
-    "13": '"cuda-bindings==13.*" "nvidia-cuda-nvrtc==13.*"',
-}
+EXTRAS = {"11": "cu118", "12": "cu12", "13": "cu13"}  # by the CUDA version that torch was built for
 
 
 def load_nvrtc() -> ModuleType:
+    """NVRTC. Code from one of a newer CUDA than torch's may not load with this driver, so that is refused."""
+    cuda = (torch.version.cuda or "").partition(".")[0]
+    extra = EXTRAS.get(cuda or "12", "cu13")
+    command = f"{sys.executable} -m pip install 'pcdet-lite[{extra}]'"
+    advice = f"Install the {extra} extra, which needs no CUDA toolkit:\n  {command}"
     try:
         from cuda.bindings import nvrtc
 
-        check_cuda(nvrtc.nvrtcVersion())  # the library is opened by the first call
+        major, _ = check_cuda(nvrtc.nvrtcVersion())  # the library is opened by the first call
     except (ImportError, RuntimeError, OSError) as error:
-        packages = PACKAGES.get((torch.version.cuda or "12").split(".")[0], PACKAGES["13"])
+        cause = str(error).strip().partition("\n")[0]
         raise UserError(
-            "The CUDA kernels are compiled on first use by NVRTC, which could not be loaded. Install it with\n"
-            f"  {sys.executable} -m pip install {packages}\n"
-            f"No CUDA toolkit is needed. The cause: {str(error).strip().partition(chr(10))[0]}"
+            f"NVRTC compiles the CUDA kernels on first use, but cannot be loaded ({cause}). {advice}"
         ) from error
+    if cuda and major > int(cuda):
+        raise UserError(f"NVRTC is that of CUDA {major}, but torch was built for CUDA {cuda}. {advice}")
     return nvrtc
 
 

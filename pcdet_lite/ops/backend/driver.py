@@ -22,6 +22,9 @@ def run(source: str, name: str, blocks: int, threads: int, device: torch.device,
     try:
         function = _function(device.index, source, name)
         check_cuda(cuda.cuLaunchKernel(function, blocks, 1, 1, threads, 1, 1, 0, stream, ctypes.addressof(pointers), 0))
+    except RuntimeError as error:
+        kind = torch.OutOfMemoryError if "OUT_OF_MEMORY" in str(error) else RuntimeError
+        raise kind(f"The kernel {name} of {source} did not start on {device}. {error}") from error
     finally:
         cuda.cuCtxPopCurrent()
 

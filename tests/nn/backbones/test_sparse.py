@@ -11,7 +11,6 @@ from pcdet_lite.nn.layers.sparse.spconv_backend import SpconvTensor, on_best_bac
 from pcdet_lite.nn.layers.sparse.tensor import SparseTensor, VoxelFeatures
 from pcdet_lite.nn.voxel_grid import VoxelGrid
 from pcdet_lite.ops.sparse_table import ConvGeometry
-from tests.ops.devices import needs_gpu
 
 CPU = torch.device("cpu")
 STAGES = [  # the published ones, narrower
@@ -124,7 +123,6 @@ def test_the_cpu_never_uses_spconv():
 
 
 @pytest.mark.gpu
-@needs_gpu
 def test_a_gpu_gives_the_cpu_s_map_on_its_best_backend():
     network = settled(random_voxels(41))
     with torch.no_grad():

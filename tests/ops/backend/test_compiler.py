@@ -1,6 +1,8 @@
 import os
+import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 import torch
@@ -13,6 +15,18 @@ pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="scripts/setup.s
 
 SOURCES = [*sorted(path.name for path in (compiler.SOURCES / "cuda").glob("*.cu")), fps_gpu.BASELINE]
 ELF = b"\x7fELF"
+ROOT = Path(__file__).parents[3]
+EXTRAS = Path(os.environ.get("PCDET_TEST_NVRTC", ROOT / ".nvrtc"))  # a folder of packages for each CUDA extra
+COMPILE_ALL = """
+import sys
+from pcdet_lite.ops.backend import compiler
+nvrtc = compiler.load_nvrtc()
+known = nvrtc.nvrtcGetSupportedArchs()[1]
+for capability in (min(known), max(known)):
+    for source in sys.argv[1:]:
+        assert compiler.compile_image(source, compiler.target_for(capability))[1:4] == b"ELF", source
+print(nvrtc.nvrtcVersion()[1], min(known), max(known))
+"""
 
 
 @pytest.fixture
@@ -30,13 +44,25 @@ def toy(tmp_path, monkeypatch):
     return compiled
 
 
-@pytest.mark.parametrize("capability", [70, 80, 90, 120])
+@pytest.mark.parametrize(
+    ("extra", "version", "oldest", "newest"), [("cu118", 11, 35, 90), ("cu12", 12, 50, 121), ("cu13", 13, 75, 121)]
+)
+def test_each_extra_compiles_every_kernel_for_its_oldest_and_newest_gpu(extra, version, oldest, newest):
+    if not (EXTRAS / extra).is_dir():
+        pytest.skip(f".ci/run installs this NVRTC into {EXTRAS}")
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join([str(EXTRAS / extra), str(ROOT)])}
+    line = [sys.executable, "-c", COMPILE_ALL, *SOURCES]
+    done = subprocess.run(line, env=environment, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    used, first, last = map(int, done.stdout.split())
+    assert (used, first) == (version, oldest)
+    assert last >= newest
+
+
+@pytest.mark.skipif(EXTRAS.is_dir(), reason="the test of each extra covers it")
 @pytest.mark.parametrize("source", SOURCES, ids=os.path.basename)
-def test_every_kernel_file_compiles_to_machine_code(source, capability):
-    nvrtc = compiler.load_nvrtc()
-    if nvrtc.nvrtcVersion()[1:] != (12, 9) and capability not in nvrtc.nvrtcGetSupportedArchs()[1]:
-        pytest.skip("only NVRTC 12.8 and 12.9 know all four")
-    assert compiler.compile_image(source, compiler.target_for(capability)).startswith(ELF)
+def test_every_kernel_file_compiles_with_the_installed_nvrtc(source):
+    assert compiler.compile_image(source, compiler.target_for(80)).startswith(ELF)
 
 
 @pytest.mark.parametrize("source", ["ball_query.cu", "farthest_point_sample.cu"])

@@ -17,7 +17,7 @@ def launch_twice(library):
     torch.cuda.get_device_capability = lambda index: (8, 6)
     values = [torch.tensor([0, 1.5])[1:], ctypes.c_int64(-(2**40)), ctypes.c_double(0.25), ctypes.c_bool(True)]
     driver.run("points_in_boxes.cu", "some_kernel", 3, 64, torch.device("cuda", 1), values)
-    with pytest.raises(RuntimeError, match="CUDA_ERROR_INVALID_VALUE"):
+    with pytest.raises(RuntimeError, match=r"some_kernel of points_in_boxes.cu .* cuda:1.*CUDA_ERROR_INVALID_VALUE"):
         driver.run("points_in_boxes.cu", "some_kernel", 3, 2048, torch.device("cuda", 1), values)
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import importlib
 import logging
+import re
 from dataclasses import dataclass
 from types import ModuleType
 from typing import Any
@@ -17,6 +18,7 @@ from pcdet_lite.ops.sparse_table import ConvGeometry
 
 log = logging.getLogger(__name__)
 
+OLDEST = (2, 3, 8)
 TOLERANCE = 0.02  # of the largest value; either side may multiply in TensorFloat-32
 MAX_VOXELS = 2**21  # spconv asserts on features of 2 GiB, which 128 channels reach at twice as many
 
@@ -56,9 +58,12 @@ class SpconvTensor:
         inner.spatial_shape = list(map(max, inner.spatial_shape, needed))
         layer = _layer(weight.shape[-1], len(weight), window)
         layer.train(torch.is_grad_enabled())  # in eval mode it has no gradient
-        with torch.autocast(weight.device.type, enabled=False):
+        # spconv runs on the current device, and not on its tensors'.
+        with torch.autocast(weight.device.type, enabled=False), torch.cuda.device(weight.get_device()):
             output = torch.func.functional_call(layer, {"weight": weight.float()}, inner)
-        if not window.submanifold:
+        if window.submanifold:
+            self.inner.indice_dict.update(output.indice_dict)  # a residual block goes on from its input
+        else:
             output.indice_dict = {}  # the tables of the level before
         return SpconvTensor(output)
 
@@ -103,6 +108,9 @@ def _agrees(device: torch.device, gradients: bool) -> bool:
 
 
 def _spconv() -> ModuleType:
+    version = importlib.import_module("spconv").__version__
+    if tuple(map(int, re.findall(r"\d+", version)[:3])) < OLDEST:  # its self-test would end the process with SIGFPE
+        raise ImportError(f"version {version} is too old; install {'.'.join(map(str, OLDEST))} or later")
     return importlib.import_module("spconv.pytorch")
 
 
