@@ -24,5 +24,7 @@ def trained(tmp_path_factory):
     base = tmp_path_factory.mktemp("trained")
     root, folder = base / "données (lot=1), l'été", base / "run é=2 (a)"
     write_kitti(root, frames=10, test_frames=2)
-    outcome = run("train", *TINY, "data=kitti", f"data.root={root}", f"run_dir={folder}", "data.epoch_size=60")
+    outcome = run(
+        "train", *TINY, "data=kitti", f"data.root={root}", f"run_dir={folder}", "data.epoch_size=60", "report=true"
+    )
     return Trained(root, folder, outcome.succeeded().output)

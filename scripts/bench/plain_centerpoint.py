@@ -17,19 +17,19 @@ SLOTS = 20  # the published recipe's for this network
 
 
 def padded_pillars(encoder, batch, slots):
-    bounds, size = encoder.grid.bounds(batch.extent), torch.tensor(encoder.grid.size)
+    bounds, size = encoder.grid.bounds(batch.extent), batch.points.new_tensor(encoder.grid.size)
     voxels = ops.voxelize(batch.points, encoder.grid.size, bounds, offsets=batch.offsets, max_points=slots)
     pillar, order = voxels.point_voxel.sort(stable=True)
     pillar, order = pillar[pillar >= 0], order[pillar >= 0]
-    slot = torch.arange(len(pillar)) - (voxels.counts.cumsum(0) - voxels.counts)[pillar]
+    slot = torch.arange(len(pillar), device=pillar.device) - (voxels.counts.cumsum(0) - voxels.counts)[pillar]
     points = batch.points.new_zeros(len(voxels.counts), slots or int(voxels.counts.max()), batch.points.shape[1])
     points[pillar, slot] = batch.points[order]
-    real = (torch.arange(points.shape[1]) < voxels.counts[:, None])[..., None]
+    real = (torch.arange(points.shape[1], device=points.device) < voxels.counts[:, None])[..., None]
 
     xyz = points[..., :3]
     mean = xyz.sum(dim=1, keepdim=True) / voxels.counts[:, None, None]
-    centre = torch.tensor(bounds[:3]) + (voxels.coords[:, None, 1:].flip(2) + 0.5) * size
-    rows = torch.cat([points, xyz - mean, xyz - centre], dim=2) * real
+    centre = size.new_tensor(bounds[:3]) + (voxels.coords[:, None, 1:].flip(2) + 0.5) * size
+    rows = encoder.rows(points, torch.cat([xyz - mean, xyz - centre], dim=2)) * real
     (layer,) = encoder.layers
     rows = layer(rows.flatten(0, 1)).unflatten(0, points.shape[:2])
     # The peers let the padding into the maximum. Masking it lets the outputs be compared.
@@ -46,14 +46,14 @@ def channels_first_map(voxels):
 
 def looped_heatmap(batch, centres, channel, channels):
     grid = centres.grid
-    heat = torch.zeros(len(batch), grid.height, grid.width, channels)
+    heat = batch.boxes.new_zeros(len(batch), grid.height, grid.width, channels)
     for box in centres.counted.nonzero()[:, 0]:
         radius, (x, y) = int(gaussian_radius(batch.boxes[box, None, 3:5] / grid.cell)), centres.peak[box].tolist()
-        xs = torch.arange(max(x - radius, 0), min(x + radius + 1, grid.width))
-        ys = torch.arange(max(y - radius, 0), min(y + radius + 1, grid.height))
+        xs = torch.arange(max(x - radius, 0), min(x + radius + 1, grid.width), device=heat.device)
+        ys = torch.arange(max(y - radius, 0), min(y + radius + 1, grid.height), device=heat.device)
         window = heat[centres.cloud[box], ys[0] : ys[-1] + 1, xs[0] : xs[-1] + 1, channel[box]]
         window.clamp_(min=torch.exp(-((xs - x) ** 2 + (ys[:, None] - y) ** 2) / (2 * ((2 * radius + 1) / 6) ** 2)))
-    return heat.flatten(0, 2), torch.zeros(heat.shape[:3].numel(), dtype=torch.bool)
+    return heat.flatten(0, 2), heat.new_zeros(heat.shape[:3].numel(), dtype=torch.bool)
 
 
 @contextmanager

@@ -10,7 +10,7 @@ from pcdet_lite.models.muon import Muon, orthogonalise
 def test_orthogonalising_keeps_the_singular_vectors_and_evens_the_values(shape):
     matrix = torch.randn(shape, generator=torch.Generator().manual_seed(0)) * 1e-3
     left, _, right = torch.linalg.svd(matrix, full_matrices=False)
-    core = left.T @ orthogonalise(matrix) @ right.T
+    core = left.T @ orthogonalise(matrix[None])[0] @ right.T
     assert ((core.diagonal() - 1).abs() < 0.35).all()
     torch.testing.assert_close(core, core.diagonal().diag(), atol=1e-4, rtol=0)
 

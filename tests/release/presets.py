@@ -14,7 +14,7 @@ GROUPS = ("data", "debug", "experiment", "logger", "model", "trainer")
 
 def command_lines():
     choices = [f"train {group}={path.stem}" for group in GROUPS for path in sorted((CONF_DIR / group).glob("*.yaml"))]
-    return ["train", "check", "evaluate", "predict", *choices]
+    return ["train", "check", "evaluate", "predict", "convert", "export", "extract", *choices]
 
 
 def composed(line):

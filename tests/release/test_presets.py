@@ -2,6 +2,7 @@
 
 import pytest
 
+from pcdet_lite.config.revisions import REVISED_KEYS
 from tests.release.presets import command_lines, composed, recorded
 
 # Values that were wrong when released: {command line: {key: its value today}}.
@@ -27,6 +28,26 @@ for line in recorded():
         model = line.partition("model=")[2] or "3dssd_small"
         if model.endswith("_small"):
             CORRECTED.setdefault(line, {})[INTERVAL] = VALIDATE_EVERY[model.removesuffix("_small")]
+
+# The small detectors' recipes improved. A run that began before keeps its own values of these keys.
+CENTER, VOTE = {"model.head.iou_loss": 2.0, "model.head.iou_power": 1.0}, {"model.iou_loss": 2.0}
+IMPROVED = {
+    "3dssd_small": VOTE | {"model.sensor_dropout": 0.25, "trainer.max_epochs": 14},
+    "centerpoint_small": CENTER | {"trainer.max_epochs": 18, INTERVAL: 2},
+    "centerpoint_pillar_small": CENTER | {"trainer.max_epochs": 36, INTERVAL: 4},
+    "kpconv_det_small": VOTE | {"trainer.max_epochs": 21, INTERVAL: 2},
+}
+for line in recorded():
+    if line.startswith("train") and "experiment=" not in line:
+        improved = IMPROVED.get(line.partition("model=")[2] or "3dssd_small", {})
+        own_length = "debug=" in line and "profile" not in line
+        CORRECTED.setdefault(line, {}).update(
+            {k: v for k, v in improved.items() if not (own_length and "trainer" in k)}
+        )
+
+
+def test_each_improved_key_is_one_that_an_earlier_run_keeps():
+    assert {key for keys in IMPROVED.values() for key in keys} <= set(REVISED_KEYS)
 
 
 @pytest.mark.parametrize("line", recorded())

@@ -10,6 +10,8 @@ from pcdet_lite.data import Demo, DetectionDataModule, SegmentationDataModule
 
 RECORD = Path(__file__).with_name("weights.json")
 PRESETS = sorted(path.stem for path in (CONF_DIR / "model").glob("*.yaml"))
+# Their head has since gained an output, which a run that began before does without.
+AS_RELEASED = {name: {"head": {"iou_power": None}} for name in ("centerpoint_small", "centerpoint_pillar_small")}
 
 
 def layout(preset):
@@ -17,7 +19,7 @@ def layout(preset):
     segments = preset.startswith("kpconv") and "_det" not in preset
     data = (SegmentationDataModule if segments else DetectionDataModule)(Demo(2, 1), num_workers=0)
     modules = {}
-    for name, tensor in build_model(preset, data).state_dict().items():
+    for name, tensor in build_model(preset, data, **AS_RELEASED.get(preset, {})).state_dict().items():
         modules.setdefault(name.partition(".")[0], []).append([name, list(tensor.shape)])
     return [[name, hashlib.sha256(json.dumps(rows).encode()).hexdigest()[:12]] for name, rows in modules.items()]
 

@@ -84,7 +84,7 @@ def test_a_track_keeps_its_colour_from_scan_to_scan(open_page, tmp_path):
 
 def test_a_segmenters_report_shows_truth_prediction_and_errors(open_page, tmp_path):
     arguments = f"--config-dir={CONF}", "model=tiny_kpconv", "logger=csv", "trainer.max_steps=1", f"run_dir={tmp_path}"
-    run("train", *arguments, *FEW_FRAMES).succeeded()
+    run("train", *arguments, *FEW_FRAMES, "report=true").succeeded()
     page, points = open_page(tmp_path / "report.html"), {}
     for mode in ("truth", "prediction", "errors"):
         page.select_option("#mode", mode)

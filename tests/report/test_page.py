@@ -143,7 +143,9 @@ def test_predict_shows_its_first_scans_and_keeps_a_page_that_is_not_its_own(trai
 
 def test_a_fault_in_drawing_costs_neither_the_checkpoint_nor_the_scores(tmp_path):
     with mock.patch("pcdet_lite.report.gallery.box_view", side_effect=ZeroDivisionError("no room")):
-        outcome = run("train", *TINY, *FEW_FRAMES, "trainer.max_steps=1", f"run_dir={tmp_path}").succeeded()
+        outcome = run(
+            "train", *TINY, *FEW_FRAMES, "trainer.max_steps=1", "report=true", f"run_dir={tmp_path}"
+        ).succeeded()
     assert "The report could not be written (ZeroDivisionError: no room)" in outcome.output
     assert (tmp_path / "checkpoints/last.ckpt").is_file()
     assert "val/mAP" in json.loads((tmp_path / "metrics.json").read_text())

@@ -1,4 +1,5 @@
 # @package _global_
+report: false
 model:
   _target_: pcdet_lite.models.CenterPoint
   voxel_size: auto

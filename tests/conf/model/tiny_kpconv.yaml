@@ -1,4 +1,5 @@
 # @package _global_
+report: false
 monitor: val/mIoU
 
 model:

@@ -138,3 +138,17 @@ def test_spconv_agrees_on_a_kernel_of_one_voxel(spconv):
     window = ConvGeometry((1, 1, 1), (1, 1, 1), (0, 0, 0))
     expected = voxels.features @ weight.flatten(1).T
     torch.testing.assert_close(SpconvTensor.of(voxels).convolve(weight, window).features, expected)
+
+
+def test_spconv_builds_one_table_for_each_level_and_each_stride(spconv, monkeypatch):
+    built, build = [], spconv.ops.get_indice_pairs
+    monkeypatch.setattr(spconv.ops, "get_indice_pairs", lambda *args: built.append(args[9]) or build(*args))
+    network = settled(random_voxels(41))
+    with torch.no_grad():
+        network.stages(SpconvTensor.of(random_voxels(41)))
+    assert sorted(built) == [False] * 4 + [True] * 4  # whether each is submanifold
+
+
+def test_an_spconv_that_would_crash_is_never_run(spconv, verdict, monkeypatch):
+    monkeypatch.setattr("spconv.__version__", "2.3.6")
+    assert "2.3.6 is too old" in verdict()[1]

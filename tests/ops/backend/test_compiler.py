@@ -120,9 +120,16 @@ def test_a_compile_error_quotes_the_compiler(toy):
         compiler.compile_image("toy.cu", "sm_80")
 
 
-@pytest.mark.parametrize(("cuda", "package"), [("11.8", "nvrtc-cu11"), ("12.8", "nvrtc-cu12"), ("13.0", "nvrtc==13")])
-def test_a_missing_nvrtc_names_the_command_that_installs_it(monkeypatch, cuda, package):
+@pytest.mark.parametrize(("cuda", "extra"), [("11.8", "cu118"), ("12.8", "cu12"), ("13.0", "cu13")])
+def test_a_missing_nvrtc_names_the_command_that_installs_it(monkeypatch, cuda, extra):
     monkeypatch.setitem(sys.modules, "cuda.bindings", None)
     monkeypatch.setattr(torch.version, "cuda", cuda)
-    with pytest.raises(UserError, match=f"pip install .*{package}"):
+    with pytest.raises(UserError, match=rf"pip install .pcdet-lite\[{extra}\]"):
+        compiler.load_nvrtc()
+
+
+def test_an_nvrtc_that_is_newer_than_torch_names_the_extra_that_matches(monkeypatch):
+    monkeypatch.setattr(compiler.load_nvrtc(), "nvrtcVersion", lambda: (0, 13, 0))
+    monkeypatch.setattr(torch.version, "cuda", "12.8")
+    with pytest.raises(UserError, match=r"(?s)CUDA 13.*CUDA 12.*pcdet-lite\[cu12\]"):
         compiler.load_nvrtc()
