@@ -1,4 +1,4 @@
-"""Run an exported detector with NumPy and ONNX Runtime alone: python run_onnx.py model.onnx scan.bin"""
+"""Run an exported detector with NumPy and ONNX Runtime alone: python run_onnx.py model.onnx scan.bin [COLUMNS]"""
 
 import json
 import sys
@@ -21,5 +21,8 @@ class Detector:
 
 if __name__ == "__main__":
     detect = Detector(sys.argv[1])
-    for box, name, score in detect(np.fromfile(sys.argv[2], np.float32).reshape(-1, len(detect.columns))):
+    # The file's own columns, as in x,y,z,intensity,ring. A feature that it lacks, such as time_lag, is 0.
+    names = sys.argv[3].split(",") if sys.argv[3:] else [name for name in detect.columns if name != "time_lag"]
+    scan = dict(zip(names, np.fromfile(sys.argv[2], np.float32).reshape(-1, len(names)).T, strict=True))
+    for box, name, score in detect(np.column_stack([scan.get(name, 0 * scan["x"]) for name in detect.columns])):
         print(*(f"{value:.3f}" for value in box), name, f"{score:.3f}")

@@ -19,7 +19,7 @@ from pcdet_lite.api.reports import (
     scores_page,
 )
 from pcdet_lite.api.results import EvaluateResult
-from pcdet_lite.api.tracks import ScoreThreshold, Tracking, report_tracks, require_ids, track_records
+from pcdet_lite.api.tracks import ScoreThreshold, Tracking, report_tracks, require_ids, timelines, track_records
 from pcdet_lite.checkpoints.load import Checkpoint, read_checkpoint
 from pcdet_lite.checkpoints.plugins import import_plugins, require_trusted
 from pcdet_lite.config.factory import make_datamodule
@@ -29,7 +29,7 @@ from pcdet_lite.data.modules.base import DataModule
 from pcdet_lite.engine.callbacks.scoring import Scoring
 from pcdet_lite.engine.callbacks.worst_frames import WorstFrames
 from pcdet_lite.engine.distributed import launch_ranks, shared_folder
-from pcdet_lite.engine.resume import FIXED_DATA_KEYS, refuse_changes
+from pcdet_lite.engine.resume import FIXED_DATA_KEYS, refuse_changes, warn_of_new_split
 from pcdet_lite.engine.run_dir import RunFolder
 from pcdet_lite.engine.trainer import make_trainer
 from pcdet_lite.lightning_compat import keyboard_interrupts
@@ -95,6 +95,7 @@ def _score_checkpoint(request: Request, folder: RunFolder) -> tuple[Report, Call
     model = checkpoint.model(config["tile"], config["tta"])
     datamodule = make_datamodule(config["data"], model.task, spec=checkpoint.spec)
     datamodule.test_split = config["split"]
+    warn_of_new_split(checkpoint, datamodule.dataset)
     datamodule.frames(config["split"])
 
     scoring = Scoring(
@@ -102,6 +103,7 @@ def _score_checkpoint(request: Request, folder: RunFolder) -> tuple[Report, Call
     )
     tracking = _tracking(config, model, datamodule, scoring.benchmark)
     rate, split, worst = validate(PositiveFloat | None, config["rate"], "rate"), config["split"], WorstFrames()
+    moments = timelines(datamodule.dataset, datamodule.frames(split), rate) if tracking else []
     trainer = make_trainer(config["trainer"], folder.path, [scoring, worst] if config["report"] else [scoring])
     if trainer.is_global_zero:
         folder.start(config)
@@ -109,7 +111,7 @@ def _score_checkpoint(request: Request, folder: RunFolder) -> tuple[Report, Call
         trainer.test(model, datamodule, verbose=False)
     report, records, sequences = scoring.report, scoring.records, []
     if tracking and trainer.is_global_zero:
-        sequences = track_records(tracking, datamodule.dataset, records, rate)
+        sequences = track_records(tracking, moments, records)
         report |= report_tracks(sequences, split, scoring.benchmark, folder.submission)
 
     def make_page() -> Page:

@@ -83,7 +83,7 @@ def run(request: Request) -> PredictResult:
             page.threshold = threshold if isinstance(threshold, float) and not track else 0.0
             add_sequence(page, "The first scans", views)
             results.record(page.write(output))
-    outputs.refuse_failures("Mend or remove them, and run the same command again: it keeps the finished results.")
+    outputs.refuse_failures("The other results are written. Once these are mended, the same command adds theirs.")
     return PredictResult(output.absolute(), outputs.files, dict(tally.counts))
 
 

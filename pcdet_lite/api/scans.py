@@ -13,10 +13,10 @@ from pcdet_lite import io
 from pcdet_lite.api.result_files import origin_of
 from pcdet_lite.config.instantiate import validate
 from pcdet_lite.config.nested import Config
-from pcdet_lite.io.frame_names import natural_order
+from pcdet_lite.io.frame_names import in_time_order, natural_order
 from pcdet_lite.io.layout import sort_files
 from pcdet_lite.io.points import read_as_trained
-from pcdet_lite.io.recordings import find_recordings, require_recordings, storage_files
+from pcdet_lite.io.recordings import find_recordings, is_ros2_folder, require_recordings, storage_files
 from pcdet_lite.io.timeline import Moment, moments_of
 from pcdet_lite.structures import Scene, UserError
 from pcdet_lite.structures.integers import ceil_div
@@ -70,7 +70,7 @@ def find_scans(selection: Selection, reader: Reader) -> Scans:
     """Each folder's point files in natural order or, if there are none, the clouds of its recordings."""
     source, recordings = selection.source, find_recordings(selection.source, selection.results_inside)
     files, labels = sort_files(source, without=selection.results_inside) if source.is_dir() else ([source], [])
-    if recordings and (source.is_file() or not files):
+    if recordings and (source.is_file() or recordings == [source] or not files):
         return recorded_scans(selection, recordings)
     if not files:
         raise UserError(f"{source} holds no point file ({', '.join(io.POINT_SUFFIXES)}), and no recording.")
@@ -81,10 +81,10 @@ def find_scans(selection: Selection, reader: Reader) -> Scans:
     if recordings:
         log.warning(f"Passing over {len(recordings):,} recording(s), such as {recordings[0]}. Give one as the input.")
 
-    files.sort(key=lambda path: (natural_order(str(path.parent)), natural_order(path.stem)))
+    files.sort(key=lambda path: (natural_order(str(path.parent)), path.parent))
     base, scans = source if source.is_dir() else source.parent, []
     for _, group in itertools.groupby(files, lambda path: path.parent):
-        paths = list(group)
+        paths = in_time_order(list(group))
         moments: Sequence[Moment | None] = [None] * len(paths)
         if selection.timed:
             moments = moments_of(paths, selection.rate) if source.is_dir() else [Moment(0.0, None)]
@@ -100,8 +100,9 @@ def recorded_scans(selection: Selection, paths: Sequence[Path], own_names: bool 
 
     source, every, rate = selection.source, selection.every, selection.rate
     for path in paths:
-        if selection.output.resolve().is_relative_to(path.resolve()):
-            raise UserError(f"output lies in the recording {path}. Choose a folder outside it.")
+        whole = path.parent if path.is_file() and is_ros2_folder(path.parent) else path
+        if selection.output.resolve().is_relative_to(whole.resolve()):
+            raise UserError(f"output lies in the recording {whole}. Choose a folder outside it.")
     recordings = [Recording(path, selection.topic) for path in paths]
     files = {path: storage_files(path) if path.is_dir() else [path] for path in paths}
 

@@ -54,22 +54,32 @@ def require_ids(dataset: Dataset, frames: Sequence[str], benchmark: Any) -> None
         )
 
 
-def track_records(
-    tracking: Tracking, dataset: Dataset, records: Mapping[str, BoxRecord], rate: float | None
-) -> list[dict[str, BoxRecord]]:
-    """Each sequence's records in time order, with tracks in place of the detections."""
+def timelines(dataset: Dataset, frames: Sequence[str], rate: float | None) -> list[dict[str, Moment]]:
+    """These frames by sequence, each sequence in time order."""
     members: dict[str | None, list[str]] = {}
     for frame in dataset.frames():
         members.setdefault(dataset.sequence(frame), []).append(frame)
-    return [
+    wanted, found = set(frames), []
+    for own in members.values():
+        if not wanted.isdisjoint(own):
+            pairs = sorted(zip(own, dataset.moments(own, rate), strict=True), key=lambda pair: pair[1].time)
+            found.append({frame: moment for frame, moment in pairs if frame in wanted})
+    return found
+
+
+def track_records(
+    tracking: Tracking, sequences: Sequence[Mapping[str, Moment]], records: Mapping[str, BoxRecord]
+) -> list[dict[str, BoxRecord]]:
+    """Each sequence's records, with tracks in place of the detections."""
+    tracked = [
         {
-            frame: replace(records[frame], detections=tracking.follow(name, records[frame].detections, moment))
-            for frame, moment in zip(frames, dataset.moments(frames, rate), strict=True)
+            frame: replace(records[frame], detections=tracking.follow(number, records[frame].detections, moment))
+            for frame, moment in moments.items()
             if frame in records
         }
-        for name, frames in members.items()
-        if not records.keys().isdisjoint(frames)
+        for number, moments in enumerate(sequences)
     ]
+    return list(filter(None, tracked))
 
 
 def report_tracks(sequences: Sequence[Mapping[str, BoxRecord]], split: str, benchmark: Any, submission: Path) -> Report:

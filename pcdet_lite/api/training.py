@@ -29,10 +29,11 @@ from pcdet_lite.engine.callbacks.scoring import Scoring
 from pcdet_lite.engine.callbacks.throughput import Throughput
 from pcdet_lite.engine.callbacks.worst_frames import WorstFrames
 from pcdet_lite.engine.distributed import launch_ranks, shared_folder
+from pcdet_lite.engine.errors import explain_resource_errors, smaller_than
 from pcdet_lite.engine.finetune import make_model_from
 from pcdet_lite.engine.loggers import RunLoggers
 from pcdet_lite.engine.pretrained import align_data, takes_network, with_network_of
-from pcdet_lite.engine.resume import announce, checkpoint_to_resume, claim_folder, resumed_config
+from pcdet_lite.engine.resume import announce, checkpoint_to_resume, claim_folder, resumed_config, warn_of_new_split
 from pcdet_lite.engine.run_dir import RunFolder
 from pcdet_lite.engine.run_length import check_batch_counts, check_length
 from pcdet_lite.engine.trainer import make_trainer, reach_total_batch
@@ -97,9 +98,10 @@ def _fit(
     if trainer.is_global_zero:
         if resumed:
             announce(resumed, config)
+            warn_of_new_split(resumed, datamodule.dataset)
         trainer.loggers = loggers.open(config, folder, resumed.step if resumed else 0)
         folder.start(config)
-    with keyboard_interrupts():
+    with keyboard_interrupts(), explain_resource_errors(smaller_than(datamodule.settings.batch_size)):
         trainer.fit(model, datamodule, ckpt_path=resumed.path if resumed else None, weights_only=True)
         if resumed and checkpointing.scored_step != trainer.global_step:  # it had no step left to take
             trainer.validate(model, datamodule, verbose=False)

@@ -1,6 +1,7 @@
 """Read checkpoints without running anything that they hold."""
 
 import logging
+import math
 import os
 import zipfile
 from collections.abc import Sequence
@@ -41,11 +42,9 @@ class Checkpoint:
     def model(self, tile: bool | None = None, tta: bool = False) -> Model:
         model = instantiate(self.model_settings, "model", data=self.spec)
         model.columns, model.tta = self.columns, validate(bool, tta, "tta")
-        augment = get_key(self.config, "data.augment") or {}
-        turns_around = augment.get("rotation", 0) > 3  # then one mirror gives all
-        model.mirrors = [axis for axis, key in enumerate(("flip_x", "flip_y")) if augment.get(key) or turns_around] or [
-            1
-        ]
+        model.mirrors = self._mirrors()
+        if tta and not model.mirrors:
+            log.warning("tta=true changes nothing here, since this model has learned from no mirrored scans.")
         tile = validate(bool | None, tile, "tile")
         if isinstance(model, Detector):  # a segmenter always tiles
             model.tile, model.best_thresholds = model.tile if tile is None else tile, dict(self.best_thresholds)
@@ -54,6 +53,13 @@ class Checkpoint:
         except RuntimeError as error:
             raise UserError(f"The weights in {self.path} do not fit its model. {error}") from error
         return model.eval()
+
+    def _mirrors(self) -> list[int]:
+        """The axes that training mirrored. Where that is not recorded, those along which the range is symmetric."""
+        if (augment := get_key(self.config, "data.augment")) is None:
+            return [axis for axis in (0, 1) if math.isclose(self.spec.view[axis], -self.spec.view[axis + 3])]
+        turns_around = augment.get("rotation", 0) > 3  # then one mirror gives all
+        return [axis for axis, key in enumerate(("flip_x", "flip_y")) if augment.get(key) or turns_around]
 
     def with_range(self, point_range: Any) -> "Checkpoint":
         """The checkpoint for one pass over this range. A voxel grid keeps its z, which its weights depend on."""

@@ -57,18 +57,17 @@ def build_datamodule(preset: str, data: str | Dataset = "demo", **settings: Any)
     return DATAMODULES[task](data, seed=seed, transforms=transforms, **config.get("data", {}))
 
 
-def preset_of(settings: Config) -> str | None:
-    """The preset that these keys under `model` came from, unchanged."""
+def preset_of(settings: Config, changed_share: float = 0) -> str | None:
+    """The preset that these keys under `model` came from, with at most this share of its keys changed."""
+    given, shares = flatten(settings), {}
     for name in MODEL_PRESETS:
         stated = flatten(compose_preset("model", name)["model"])
-        stated = {
-            key: value
-            for key, value in stated.items()
-            if f"model.{key}" not in REVISED_KEYS or key in flatten(settings)
-        }
-        if all(value in ("auto", get_key(settings, key)) for key, value in stated.items()):
-            return name
-    return None
+        keys = [key for key in stated if f"model.{key}" not in REVISED_KEYS or key in given]
+        if stated["_target_"] == settings.get("_target_"):
+            shares[name] = sum(stated[key] not in ("auto", get_key(settings, key)) for key in keys) / len(keys)
+            if not shares[name]:
+                return name
+    return min((name for name in shares if shares[name] <= changed_share), key=shares.__getitem__, default=None)
 
 
 def _model_preset(name: str, section: str, settings: Config) -> Config:

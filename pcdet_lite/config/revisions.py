@@ -16,12 +16,16 @@ REVISED_KEYS = (
 )
 
 
+def is_first_release(saved: Config) -> bool:
+    return "freeze_norms" not in saved.get("optimizer", {"freeze_norms": 0})
+
+
 def as_first_released(config: Config, saved: Config, typed: Collection[str], section: str = "") -> None:
     """If `saved` comes from the first release, give `config` its values of the revised keys below `section`.
 
     Keys that the user typed stay. Any other difference between the two is left for the caller to refuse.
     """
-    if not saved or "freeze_norms" in saved.get("optimizer", {"freeze_norms": 0}):
+    if not is_first_release(saved):
         return
     for key in set(REVISED_KEYS).intersection(flatten(config)).difference(typed):
         if key.startswith(section):

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from pcdet_lite.data.audit import boxes, classes, headings, scans, space
-from pcdet_lite.data.audit.survey import Survey
+from pcdet_lite.data.audit.evidence import Evidence
 from pcdet_lite.data.modules.base import DataModule
 from pcdet_lite.data.modules.detection import DetectionDataModule
 from pcdet_lite.processing.features import filling_notice
@@ -39,49 +39,49 @@ def _checks(data: DataModule) -> Iterator[Finding]:
     """Causes come before their effects, which is also their order within a severity."""
     _ = data.spec  # stops the run if there are no points or no labels
     _require_features(data)
-    survey = Survey(data)
-    use = classes.ClassUse(survey, of_boxes=isinstance(data, DetectionDataModule))
+    evidence = Evidence(data)
+    use = classes.ClassUse(evidence, of_boxes=isinstance(data, DetectionDataModule))
     if isinstance(data, DetectionDataModule):
-        yield from _box_checks(data, survey, use)
+        yield from _box_checks(data, evidence, use)
     else:
-        yield from space.ground_plane(survey)
+        yield from space.ground_plane(evidence)
         yield from classes.spellings(use)
         yield from classes.class_zero(use)
-        yield from scans.point_labels(survey)
-    yield from scans.duplicate_scans(survey)
-    yield from scans.odd_scans(survey)
-    yield from scans.feature_scales(survey)
+        yield from scans.point_labels(evidence)
+    yield from scans.duplicate_scans(evidence)
+    yield from scans.odd_scans(evidence)
+    yield from scans.feature_scales(evidence)
     yield from classes.validation_classes(use)
 
 
-def _box_checks(data: DetectionDataModule, survey: Survey, use: classes.ClassUse) -> Iterator[Finding]:
-    causes = [*space.ground_plane(survey)]
-    causes += [*space.labels_apart(survey)] or [*_convention(data, survey)]
+def _box_checks(data: DetectionDataModule, evidence: Evidence, use: classes.ClassUse) -> Iterator[Finding]:
+    causes = [*space.ground_plane(evidence)]
+    causes += [*space.labels_apart(evidence)] or [*_convention(data, evidence)]
     yield from causes
     yield from classes.spellings(use)
     _ = data.stats  # stops the run if nothing is left to learn
     if any(cause.severity == "serious" for cause in causes):
         return  # while all boxes are misread, the faults of single ones say nothing
-    yield from headings.constant_yaw(survey)
-    yield from headings.mixed_sides(survey)
-    yield from boxes.out_of_range(survey)
-    yield from boxes.faulty_boxes(survey)
-    yield from space.unlabelled_sector(survey)
-    yield from scans.frames_without_boxes(survey)
+    yield from headings.constant_yaw(evidence)
+    yield from headings.mixed_sides(evidence)
+    yield from boxes.out_of_range(evidence)
+    yield from boxes.faulty_boxes(evidence)
+    yield from space.unlabelled_sector(evidence)
+    yield from scans.frames_without_boxes(evidence)
     yield from classes.rare_classes(use)
 
 
-def _convention(data: DetectionDataModule, survey: Survey) -> Iterator[Finding]:
-    evidence = data.convention_evidence
-    if evidence is not None and (reading := evidence.better_reading()) is not None:
-        now, better = evidence.shares[:, [0, reading]].mean(axis=0)
+def _convention(data: DetectionDataModule, evidence: Evidence) -> Iterator[Finding]:
+    found = data.convention_evidence
+    if found is not None and (reading := found.better_reading()) is not None:
+        now, better = found.shares[:, [0, reading]].mean(axis=0)
         yield Finding(
             "box_convention",
             "serious",
-            f"The boxes seem misread. With {evidence.overrides[reading]} they hold {better:.0%} of their objects' "
+            f"The boxes seem misread. With {found.overrides[reading]} they hold {better:.0%} of their objects' "
             f"points, and as read now {now:.0%}.",
             "Add that to the command.",
-            survey.labels_at(np.unique(survey.box_frames)),
+            evidence.labels_at(np.unique(evidence.box_frames)),
         )
 
 

@@ -31,7 +31,7 @@ class Comparison:
     graph_seconds: float
 
     def __str__(self) -> str:
-        others = f" Near ties changed {self.unmatched} more." if self.unmatched else ""
+        others = f" {self.unmatched} more differ, as rounding can tip a sample or an overlap." if self.unmatched else ""
         return (
             f"Largest difference in the best {self.boxes - self.unmatched} boxes: {self.box_difference:.2g} in a box, "
             f"and {self.score_difference:.2g} in a score.{others}\n"

@@ -62,12 +62,23 @@ def launch_ranks(section: Config, before_exit: Callable[[], None] = lambda: None
     except (Exception, SystemExit) as error:
         status = relay.report(error)
         # At exit the process group is destroyed, and under NCCL that waits for the ranks that are stuck.
-        last_resort = threading.Timer(GRACE, os._exit, [status])
-        last_resort.daemon = True
-        atexit.register(last_resort.start)
+        _bound_the_exit(status)
         sys.exit(status)
     relay.close()
     strategy.barrier()
+
+
+def _bound_the_exit(status: int) -> None:
+    """End the process by force if its exit hangs. The thread starts now, since Python 3.12 starts none at exit."""
+    exiting = threading.Event()
+
+    def wait() -> None:
+        exiting.wait()
+        time.sleep(GRACE)
+        os._exit(status)
+
+    threading.Thread(target=wait, daemon=True).start()
+    atexit.register(exiting.set)
 
 
 @contextmanager

@@ -9,10 +9,13 @@ import torch
 
 from pcdet_lite.structures import UserError
 
-SMALLER = (
-    "Lower data.batch_size; total_batch_size keeps the step as it was, by accumulating. "
-    "Or set trainer.precision=bf16-mixed, narrow data.point_range, or choose the model's _small preset."
-)
+OTHERWISE = "set trainer.precision=bf16-mixed, narrow data.point_range, or choose the model's _small preset."
+SMALLER = f"Lower data.batch_size; total_batch_size keeps the step as it was, by accumulating. Or {OTHERWISE}"
+
+
+def smaller_than(batch_size: int) -> str:
+    """How to save memory in a training that takes this many examples at once."""
+    return f"data.batch_size is {batch_size}. {SMALLER if batch_size > 1 else OTHERWISE.capitalize()}"
 
 
 @contextmanager

@@ -21,6 +21,7 @@ log = logging.getLogger(__name__)
 # The presets whose optimizer, schedule and augmentation train a network that is no preset's.
 RECIPES = {"KPFCNN": "kpconv", "KPConvDetector": "kpconv_det", "SSD3D": "3dssd"}
 USUAL_RECIPE = "centerpoint_pillar"
+CHANGED_SHARE = 0.2  # of a preset's keys, up to which a network is trained as that preset is
 ALIGNED_KEYS = (
     "model",
     *(f"data.{key}" for key in ("features", "feature_scaling", "length_scale", "ground_height", "point_range")),
@@ -38,8 +39,10 @@ def with_network_of(checkpoint: Checkpoint, request: Request, resuming: bool) ->
     """The request with the checkpoint's model, features and scaling, wherever the user typed no others."""
     assert request.with_model is not None
     network, spec, typed = checkpoint.model_settings, checkpoint.spec, request.overridden_keys
-    recipe = preset_of(checkpoint.config.get("model", {}))
-    config = request.with_model(recipe or RECIPES.get(network["_target_"].rpartition(".")[2], USUAL_RECIPE))
+    recipe = preset_of(checkpoint.config.get("model", {}), CHANGED_SHARE)
+    recipe = recipe or RECIPES.get(network["_target_"].rpartition(".")[2], USUAL_RECIPE)
+    log.info(f"The network is the checkpoint's, and the optimizer and schedule are those of model={recipe}.")
+    config = request.with_model(recipe)
     stated = {key: get_key(config, key) for key in typed if key.startswith("model.")}
     if resuming:
         config = with_keys(config, checkpoint.config, ALIGNED_KEYS)
@@ -56,11 +59,10 @@ def with_network_of(checkpoint: Checkpoint, request: Request, resuming: bool) ->
         merge_key(config, key, value)
 
     scaling = dict(zip(spec.features, map(list, spec.feature_scaling), strict=True))
-    if "data.feature_scaling" in typed and config["data"]["feature_scaling"] != "auto":
-        scaling |= config["data"]["feature_scaling"]
+    own = config["data"]["feature_scaling"] if any(key.startswith("data.feature_scaling") for key in typed) else {}
     kept = {"features": list(spec.features), "length_scale": spec.length_scale, "ground_height": "auto"}
     config["data"] |= {key: value for key, value in kept.items() if f"data.{key}" not in typed}
-    config["data"]["feature_scaling"] = scaling
+    config["data"]["feature_scaling"] = own if own == "auto" else scaling | own
     return replace(request, config=config)
 
 
@@ -101,7 +103,8 @@ def align_data(datamodule: DataModule, checkpoint: Checkpoint, config: Config) -
     for name, levels in zip(summary.feature_names.tolist(), summary.feature_levels.T, strict=True):
         low, high = source.usual.get(f"feature {name}", (0, np.inf))
         scaling = dict(zip(source.features, map(list, source.feature_scaling), strict=True))
-        level, is_kept = np.median(levels), name in scaling and config["data"]["feature_scaling"][name] == scaling[name]
+        level, own = np.median(levels), config["data"]["feature_scaling"]
+        is_kept = name in scaling and own != "auto" and own[name] == scaling[name]
         if is_kept and level and not low / LEVEL_FACTOR <= level <= high * LEVEL_FACTOR:
             mean, spread = (rounded(value * level * 2 / (low + high)) for value in scaling[name])
             log.warning(

@@ -9,7 +9,8 @@ from pcdet_lite.checkpoints.load import Checkpoint, read_checkpoint
 from pcdet_lite.checkpoints.plugins import require_trusted
 from pcdet_lite.config.compose import with_defaults
 from pcdet_lite.config.nested import Config, Request, flatten, get_key, with_keys
-from pcdet_lite.config.revisions import as_first_released
+from pcdet_lite.config.revisions import as_first_released, is_first_release
+from pcdet_lite.data.datasets.kitti import Kitti
 from pcdet_lite.engine.hardware import HARDWARE_KEYS
 from pcdet_lite.engine.run_dir import NOTHING_TO_RESUME, RunFolder
 from pcdet_lite.models.optimization import Optimization
@@ -81,6 +82,14 @@ def claim_folder(config: Config, resumed: Checkpoint | None, chosen: bool) -> Ab
     # Killed before its first checkpoint, it starts again.
     unsaved = not any((wanted / name).exists() for name in ("metrics.json", "checkpoints/best.ckpt"))
     return RunFolder.claim(wanted, chosen, reuse=chosen and unsaved and auto and ours, resumable=ours and not auto)
+
+
+def warn_of_new_split(checkpoint: Checkpoint, dataset: object) -> None:
+    if is_first_release(checkpoint.config) and isinstance(dataset, Kitti) and dataset.assumes_standard_split:
+        log.warning(
+            f"KITTI now gets its standard split here. If {checkpoint.path} was trained without ImageSets, it has seen "
+            "most of these validation frames, and its scores will be too high."
+        )
 
 
 def announce(checkpoint: Checkpoint, config: Config) -> None:

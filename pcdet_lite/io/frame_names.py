@@ -1,8 +1,11 @@
 """How a file's path becomes the id of its frame."""
 
+import itertools
 import re
+from collections.abc import Sequence
 from functools import lru_cache
-from pathlib import PurePath
+from pathlib import Path, PurePath
+from statistics import median
 
 from pcdet_lite.io.files.text import composed
 from pcdet_lite.io.points.pointcept import COORDINATES
@@ -17,6 +20,8 @@ SPLIT_NAMES = {
 }
 # Seconds since 1970 that end a name: with decimals, or as milli-, micro- or nanoseconds. A repeat adds _1.
 _STAMP = re.compile(r"(?<![\d.])(1\d{9})(?:[._-](\d{6}|\d{9})|\.(\d{1,9})|(\d{3}|\d{6}|\d{9}))?(?:_\d{1,5})?$")
+_NANOSECONDS = re.compile(r"(\d{1,19})(?:_\d{1,5})?")
+_SHORTEST_STEP = 10**7  # nanoseconds between two scans
 
 
 def stem_of(path: PurePath) -> str:
@@ -48,3 +53,23 @@ def stamp_in(stem: str) -> int | None:
     """The time that a scan's name ends in, in nanoseconds, if it does."""
     found = _STAMP.search(stem)
     return int(found[1] + "".join(filter(None, found.groups()[1:])).ljust(9, "0")) if found else None
+
+
+def stamps_in(stems: Sequence[str]) -> list[int] | None:
+    """The times of a sequence's scans in nanoseconds, if all their names hold one.
+
+    A recording's clock may count from the sensor's start. Its stamps are known by the steps between them.
+    """
+    numbers = [int(found[1]) for found in map(_NANOSECONDS.fullmatch, stems) if found]
+    steps = [later - earlier for earlier, later in itertools.pairwise(sorted(set(numbers)))]
+    if len(numbers) == len(stems) and steps and median(steps) >= _SHORTEST_STEP:
+        return numbers
+    stamps = [stamp for stamp in map(stamp_in, stems) if stamp]
+    return stamps if len(stamps) == len(stems) else None
+
+
+def in_time_order(scans: Sequence[Path]) -> list[Path]:
+    """A folder's scans by the times in their names, under which 38.55 comes before 38.6, or else in natural order."""
+    scans = sorted(scans, key=lambda path: natural_order(path.stem))
+    stamps = stamps_in(list(map(stem_of, scans))) or range(len(scans))
+    return [scans[index] for index in sorted(range(len(scans)), key=stamps.__getitem__)]

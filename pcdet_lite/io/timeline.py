@@ -9,13 +9,14 @@ from typing import NamedTuple
 import numpy as np
 
 from pcdet_lite.io.files.text import Line, is_number, iter_lines, read_lines
-from pcdet_lite.io.frame_names import SCAN_FOLDER, stamp_in, stem_of
+from pcdet_lite.io.frame_names import SCAN_FOLDER, in_time_order, stamps_in, stem_of
 from pcdet_lite.io.trajectory import Trajectory, pose_matrix
 from pcdet_lite.structures import UserError
 
 log = logging.getLogger(__name__)
 
 USUAL_RATE = 10.0  # Hz
+SAME_SCAN = 5e7  # nanoseconds, by which the lag of a scan's pose may vary
 TUM = ("time", "x", "y", "z", "qx", "qy", "qz", "qw")
 LAYOUTS = "Give a line for each scan: a 3 × 4 or 4 × 4 matrix row by row, or `time x y z qx qy qz qw`."
 
@@ -26,9 +27,9 @@ class Moment(NamedTuple):
 
 
 def moments_of(scans: Sequence[Path], rate: float | None) -> list[Moment]:
-    """For all the scans of one folder, in order. `rate` is in Hz, and takes the place of the stamps in their names."""
-    found = [stamp_in(stem_of(path)) for path in scans]
-    stamps = None if None in found else [stamp for stamp in found if stamp]
+    """For each scan of one folder, given all of them. `rate` is in Hz, and replaces the stamps in their names."""
+    given, scans = scans, in_time_order(scans)
+    stamps = stamps_in(list(map(stem_of, scans)))
     folder = scans[0].parent
     if stamps is None and rate is None and len(scans) > 1:
         log.info(f"The names in {folder} hold no times, so its scans are taken as {USUAL_RATE:g} Hz. Set rate= if not.")
@@ -36,7 +37,8 @@ def moments_of(scans: Sequence[Path], rate: float | None) -> list[Moment]:
     folders = [folder, *([folder.absolute().parent] if SCAN_FOLDER.fullmatch(folder.absolute().name) else [])]
     path = next((path for each in folders for path in each.glob("[Pp]oses.txt")), None)
     poses = [None] * len(scans) if path is None else read_poses(path, len(scans), stamps)
-    return [Moment(float(time), pose) for time, pose in zip(times, poses, strict=True)]
+    moments = {scan: Moment(float(time), pose) for scan, time, pose in zip(scans, times, poses, strict=True)}
+    return [moments[scan] for scan in given]
 
 
 def read_poses(path: Path, count: int, stamps: Sequence[int] | None = None) -> Sequence[np.ndarray | None]:
@@ -55,15 +57,19 @@ def read_poses(path: Path, count: int, stamps: Sequence[int] | None = None) -> S
     if width == len(TUM) and {"qw", "qx"} <= set(header) and header.index("qw") < header.index("qx"):
         rows[:, 4:] = np.roll(rows[:, 4:], -1, axis=1)
     poses = [_pose(line, row) for line, row in zip(lines, rows, strict=True)]
-    if len(poses) == count:
-        mount = _lidar_to_camera(path.with_name("calib.txt"))
-        return [pose @ mount for pose in poses]
-    if width != len(TUM) or stamps is None:
+    mount = _lidar_to_camera(path.with_name("calib.txt"))
+    if width == len(TUM) and stamps is not None:
+        times = np.round(rows[:, 0] * (1e9 if rows[0, 0] < 1e10 else 1)).astype(np.int64)
+        between = list(map(Trajectory(times, rows[:, 1:]).at, stamps))
+        covered = sum(pose is not None for pose in between)
+        # A line for each scan may be on another clock, or be stamped a little before or after it.
+        is_line_for_line = len(poses) == count and (not covered or np.ptp(times - stamps) < SAME_SCAN)
+        if not is_line_for_line:
+            log.info(f"The times in {path} cover {covered:,} of {count:,} scans.")
+            return [None if pose is None else pose @ mount for pose in between]
+    if len(poses) != count:
         raise UserError(f"{path} has {len(poses):,} poses for {count:,} scans. {LAYOUTS}")
-    trajectory = Trajectory(np.round(rows[:, 0] * (1e9 if rows[0, 0] < 1e10 else 1)).astype(np.int64), rows[:, 1:])
-    covered = [trajectory.at(stamp) for stamp in stamps]
-    log.info(f"The times in {path} cover {sum(pose is not None for pose in covered):,} of {count:,} scans.")
-    return covered
+    return [pose @ mount for pose in poses]
 
 
 def _is_text(line: Line) -> bool:

@@ -11,6 +11,7 @@ from pcdet_lite.report.views import CLOSE_POINTS, FRAME_POINTS, Mark, View, box_
 from pcdet_lite.structures import Scene
 
 FRAMES = 10
+MOST_LABELS = 100  # in the view of an issue that concerns a whole frame
 READING_SECONDS = 10.0  # after which no further frame is read
 
 
@@ -28,13 +29,13 @@ def read_views(
     frames, close, deadline = list[View](), list[tuple[Issue, View]](), time.monotonic() + READING_SECONDS
     for frame, own in of_frame.items():
         scene = data.selection.select(data.dataset.read(frame), data.dataset.point_classes)
-        shown = marks(scene)
+        shown, labels = marks(scene), label_marks(scene.boxes)
         if frame in titles:
             frames.append(_view(titles[frame], data, scene, shown, FRAME_POINTS))
         for issue in own:
             title = f"{frame}: {issue.kind.replace('_', ' ')}" + (f", {issue.class_name}" if issue.class_name else "")
             view = box_view(title, scene, shown, CLOSE_POINTS // 2, issue.box) if issue.box is not None else None
-            close.append((issue, view or _view(title, data, scene, shown, CLOSE_POINTS // 2)))
+            close.append((issue, view or _view(title, data, scene, labels[:MOST_LABELS], CLOSE_POINTS // 2)))
         if time.monotonic() > deadline:
             break
     ranks = {id(issue): rank for rank, issue in enumerate(issues[:MOST_ROWS])}

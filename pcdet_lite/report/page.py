@@ -61,10 +61,10 @@ class Page:
 
 
 @contextmanager
-def spared() -> Iterator[None]:
-    """A fault in the report never costs a run its results."""
+def spared(subject: str = "The report") -> Iterator[None]:
+    """A fault in drawing never costs a run its results."""
     try:
         yield
     except Exception as error:
-        log.warning(f"The report could not be written ({type(error).__name__}: {error}). The results are whole.")
-        log.debug("The report failed.", exc_info=True)
+        log.warning(f"{subject} could not be written ({type(error).__name__}: {error}). The results are whole.")
+        log.debug(f"{subject} failed.", exc_info=True)

@@ -234,3 +234,11 @@ def test_a_bad_key_is_refused_by_name(trained, bag, tmp_path, override):
 def test_the_missing_extra_is_named(bag, tmp_path):
     with mock.patch.dict(sys.modules, rosbags=None):
         run("extract", f"input={bag}", f"output={tmp_path / 'out'}").refused("pcdet-lite[recordings]")
+
+
+def test_recordings_with_the_names_of_scan_folders_each_get_an_mcap_file(trained, bag, tmp_path):
+    (tmp_path / "drives").mkdir()
+    for name in ("lidar", "velodyne"):
+        shutil.copy(bag, tmp_path / f"drives/{name}.bag")
+    predict(trained, tmp_path / "drives", tmp_path / "out", "format=mcap")
+    assert sorted(path.parent.name for path in (tmp_path / "out").rglob("results.mcap")) == ["lidar", "velodyne"]

@@ -69,7 +69,7 @@ def test_predict_writes_an_id_for_every_point_of_every_file(ckpt, tmp_path):
     run("predict", ckpt, f"input={tmp_path}", f"output={tmp_path / 'out'}").succeeded()
     assert (np.fromfile(tmp_path / "out/holes.label", "<u4") >= 10).tolist() == [True, False, True, False]
     assert (tmp_path / "out/empty.label").read_bytes() == b""
-    run("predict", ckpt, f"input={tmp_path}", f"output={tmp_path / 'out'}", "format=txt").refused("label or las")
+    run("predict", ckpt, f"input={tmp_path}", f"output={tmp_path / 'out'}", "format=txt").refused("label, las or mcap")
 
 
 def test_a_resumed_run_keeps_its_calibration_and_kernels(trained, tmp_path, no_calibration):

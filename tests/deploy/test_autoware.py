@@ -58,7 +58,8 @@ def iou(*boxes):
     return a.intersection(b).area / a.union(b).area
 
 
-def test_the_node_s_steps_around_the_two_files_give_our_boxes(tmp_path):
+@pytest.mark.parametrize("iou_power", [None, 1.0])
+def test_the_node_s_steps_around_the_two_files_give_our_boxes(tmp_path, iou_power):
     scenes = [moved(scene, scale=2) for scene in demo_scenes(3)]
     keys = {
         "experiment": "centerpoint_autoware",
@@ -68,7 +69,7 @@ def test_the_node_s_steps_around_the_two_files_give_our_boxes(tmp_path):
         "data.num_workers": 0,
         "model.voxel_size": [0.7, 0.7],
         "model.bev_stages": [{"width": 8, "stride": 2, "convs": 0, "neck_width": 8}],
-        "model.head": {"width": 8, "branch_width": 4},
+        "model.head": {"width": 8, "branch_width": 4, "iou_power": iou_power},
     }
     config = compose_request("train", keys).config
     data = make_datamodule(config["data"], "detection")

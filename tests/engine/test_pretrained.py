@@ -8,6 +8,9 @@ import torch
 
 import pcdet_lite
 from pcdet_lite import api
+from pcdet_lite.config.compose import compose_preset
+from pcdet_lite.config.presets import preset_of
+from pcdet_lite.engine.pretrained import CHANGED_SHARE
 from tests.checkpoints.importers.naive_openpcdet import Peer, cloud, config
 from tests.commands import run
 from tests.folders import moved, write_folder
@@ -74,3 +77,14 @@ def test_a_converted_checkpoint_is_scored_on_a_folder(pretrained, tmp_path):
     root = write_folder(tmp_path / "data", [street(frame, names=["Boat"]) for frame in "ab"])
     scores = api.evaluate(pretrained, data="folder", overrides={"data.root": root}, run_dir=tmp_path / "run").scores
     assert "val/mAP" in scores
+
+
+def test_a_preset_with_a_changed_key_keeps_its_recipe():
+    model = compose_preset("model", "centerpoint_pillar_small")["model"] | {"score_threshold": 0.123}
+    assert (preset_of(model), preset_of(model, CHANGED_SHARE)) == (None, "centerpoint_pillar_small")
+
+
+def test_a_typed_feature_scaling_replaces_the_checkpoints(pretrained, tmp_path):
+    scenes = [street(frame, names=["Boat"]) for frame in "ab"]
+    fine_tune(pretrained, tmp_path, scenes, "data.feature_scaling={intensity:[100,50]}").succeeded()
+    assert pcdet_lite.load(last(tmp_path)).data.feature_scaling == ((100, 50),)

@@ -92,3 +92,16 @@ def test_a_link_to_nothing_is_named(tmp_path, name):
     (tmp_path / name).symlink_to(tmp_path / "gone")
     with pytest.raises(UserError, match=f"{name} is a link to .*gone"):
         lay_out(tmp_path, "a.bin")
+
+
+def test_a_folder_is_a_by_product_only_beside_the_scans_that_it_comes_from(tmp_path):
+    layout = lay_out(tmp_path, "planes/0.bin", "planes/0.txt", "a/0.bin", "a_reduced/1.bin")
+    assert set(layout.scans) == {"planes/0", "a/0", "a_reduced/1"}
+
+
+def test_boxes_in_a_folder_of_any_name_label_a_split_that_has_no_others(tmp_path):
+    lay_out(tmp_path, "train/points/0.bin", "val/points/0.bin")
+    for folder in ("train/labels", "val/mine"):
+        (tmp_path / folder).mkdir()
+        (tmp_path / folder / "0.txt").write_text("1 2 3 4 2 1.5 0 car\n")
+    assert Layout.of(tmp_path).boxes["val/0"] == tmp_path / "val/mine/0.txt"

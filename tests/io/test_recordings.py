@@ -210,3 +210,19 @@ def test_real_recordings_give_their_known_values(real_data, tmp_path):
         ]
         for field, extremes in first["field_ranges"].items():
             assert [columns[field].min(), columns[field].max()] == pytest.approx(extremes, abs=1e-5)
+
+
+@pytest.mark.parametrize(("whole", "brief"), [("transform", "odometry"), ("odometry", "transform")])
+def test_poses_come_from_the_source_that_lasts_longest(tmp_path, whole, brief):
+    drive = Drive()
+    for step in range(6):
+        getattr(drive, whole)("odom", "lidar", START + step * STEP, (step, 0, 0), 0).cloud(POINT, START + step * STEP)
+        if step < 2:
+            getattr(drive, brief)("odom", "lidar", START + step * STEP, (100 + step, 0, 0), 0)
+    assert [scan.pose[0, 3] for scan in scans(drive.write(tmp_path), with_poses=True)] == pytest.approx(range(6))
+
+
+def test_the_last_row_of_a_cloud_needs_no_padding():
+    rows = rows_of(np.arange(12))
+    _, name, data = Drive().cloud(rows, height=2, row_padding=8, cut=8).messages[0]
+    assert read_columns(Message(Topic("", name, "ros1"), 0, data))["x"].tolist() == [0, 3, 6, 9]

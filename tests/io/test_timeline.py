@@ -76,3 +76,21 @@ def test_poses_that_do_not_fit_are_refused(tmp_path, text, problem):
     (tmp_path / "poses.txt").write_text(text)
     with pytest.raises(UserError, match=problem):
         moments_of([tmp_path / "a.bin"], 10)
+
+
+@pytest.mark.parametrize("start", [5, 1234, 86400])
+def test_stamps_that_count_from_the_sensors_start_are_nanoseconds(tmp_path, start):
+    scans = [tmp_path / f"{start * 10**9 + step * 5 * 10**8}.pcd" for step in range(3)]
+    assert [moment.time for moment in moments_of(scans, None)] == pytest.approx([start, start + 0.5, start + 1])
+
+
+def test_poses_pair_with_scans_in_the_order_of_their_times(tmp_path):
+    (tmp_path / "poses.txt").write_text("".join(f"1 0 0 {x} 0 1 0 0 0 0 1 0\n" for x in range(3)))
+    scans = [tmp_path / f"1588075038.{decimals}.pcd" for decimals in ("6", "55", "65")]
+    assert [moment.pose[0, 3] for moment in moments_of(scans, None)] == [1, 0, 2]
+
+
+def test_as_many_poses_as_scans_may_still_come_at_another_rate(tmp_path):
+    (tmp_path / "poses.txt").write_text("".join(f"{1588075038 + i / 2} {5 * i} 0 0 0 0 0 1\n" for i in range(3)))
+    moments = moments_of([tmp_path / f"1588075038.{step}.pcd" for step in range(3)], None)
+    assert [moment.pose[0, 3] for moment in moments] == pytest.approx([0, 1, 2], abs=1e-4)

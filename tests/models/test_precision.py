@@ -66,3 +66,10 @@ def test_raw_coordinates_are_multiplied_in_full_precision(data):
     with tensor_float(True), torch.autocast("cuda", torch.bfloat16):
         found = encoder.cuda()(batch.to("cuda")).features
     torch.testing.assert_close(found.cpu(), expected, rtol=1e-5, atol=1e-5)
+
+
+def test_a_program_may_use_torchs_newer_switch(monkeypatch):
+    monkeypatch.setattr(torch.backends.cuda.matmul, "fp32_precision", "tf32")
+    with tensor_float(False):
+        assert torch.backends.cuda.matmul.fp32_precision == "ieee"
+    assert torch.backends.cuda.matmul.fp32_precision == "tf32"

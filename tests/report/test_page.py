@@ -142,7 +142,10 @@ def test_predict_shows_its_first_scans_and_keeps_a_page_that_is_not_its_own(trai
 
 
 def test_a_fault_in_drawing_costs_neither_the_checkpoint_nor_the_scores(tmp_path):
-    with mock.patch("pcdet_lite.report.gallery.box_view", side_effect=ZeroDivisionError("no room")):
+    with (
+        mock.patch("pcdet_lite.report.gallery.box_view", side_effect=ZeroDivisionError("no room")),
+        mock.patch("pcdet_lite.engine.callbacks.scoring.draw_prediction", side_effect=ZeroDivisionError),
+    ):
         outcome = run(
             "train", *TINY, *FEW_FRAMES, "trainer.max_steps=1", "report=true", f"run_dir={tmp_path}"
         ).succeeded()

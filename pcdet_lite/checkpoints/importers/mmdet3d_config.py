@@ -26,7 +26,7 @@ def model_settings(root: Section) -> Config:
     head.require("type", "SSD3DHead")
     head.require("bbox_coder.num_dir_bins", BinnedHeading.BINS)
     head.require("bbox_coder.with_rot", True, default=True)
-    test.require("sample_mode", "spec")
+    test.require("sample_mod" if test.get("sample_mod", str, None) else "sample_mode", "spec")  # renamed in 1.1
     test.require("nms_cfg.type", "nms", default="nms")
     every_point = layers[-1]["by_distance"]
     vote.require("num_points", layers[-1]["by_features"] or every_point)

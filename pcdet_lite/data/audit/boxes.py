@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from pcdet_lite.data.audit.survey import Survey, count_of, severity_of, sizes, spread_of
+from pcdet_lite.data.audit.evidence import Evidence, count_of, severity_of, sizes, spread_of
 from pcdet_lite.structures import Finding
 from pcdet_lite.structures.geometry import in_range, rotate_z
 
@@ -17,28 +17,28 @@ MISFIT_SHARE, MISFIT_CHANCE = 0.6, 0.05  # of a frame's boxes; and that any soun
 LOST_SHARE = 0.3  # of the objects, to one filter
 
 # Takes the rows that no earlier check has named. Returns those that it names, and its finding.
-Check = Callable[[Survey, np.ndarray], tuple[np.ndarray, Finding]]
+Check = Callable[[Evidence, np.ndarray], tuple[np.ndarray, Finding]]
 
 
-def faulty_boxes(survey: Survey) -> Iterator[Finding]:
+def faulty_boxes(evidence: Evidence) -> Iterator[Finding]:
     """Each box is named once, by the first check that it fails."""
-    rows = survey.listed
+    rows = evidence.listed
     checks: tuple[Check, ...] = _placeholders, _repeats, _odd_sizes, _misfit_frames, _floating, _on_ground, _empty
     for check in checks:
         if len(rows):
-            named, finding = check(survey, rows)
+            named, finding = check(evidence, rows)
             rows = rows[~np.isin(rows, named)]
             if len(named):
                 yield finding
 
 
-def out_of_range(survey: Survey) -> Iterator[Finding]:
-    """Of the training split, whose boxes are the survey's first."""
-    filters = survey.data.box_filters  # type: ignore[attr-defined]
+def out_of_range(evidence: Evidence) -> Iterator[Finding]:
+    """Of the training split, whose boxes come first."""
+    filters = evidence.data.box_filters  # type: ignore[attr-defined]
     if len(rows := np.flatnonzero(filters.listed & ~filters.in_range)):
-        places, kept = survey.boxes_at(rows, survey.centre_of), filters.in_range.sum() / filters.listed.sum()
+        places, kept = evidence.boxes_at(rows, evidence.centre_of), filters.in_range.sum() / filters.listed.sum()
         advice = "Widen it, or set it to auto."
-        if survey.data.settings.point_range == "auto":
+        if evidence.data.settings.point_range == "auto":
             advice = "If they are where they should be, and matter, set a wider one."
         if kept < 1 - LOST_SHARE:
             message = f"data.point_range keeps only {kept:.0%} of the objects."
@@ -48,11 +48,11 @@ def out_of_range(survey: Survey) -> Iterator[Finding]:
             yield Finding("out_of_range", "note", message, advice, places)
 
 
-def _placeholders(survey: Survey, rows: np.ndarray) -> tuple[np.ndarray, Finding]:
+def _placeholders(evidence: Evidence, rows: np.ndarray) -> tuple[np.ndarray, Finding]:
     """A centre of whole numbers, where measured ones have fractions, on a box with something else amiss."""
-    boxes = survey.geometry[rows]
+    boxes = evidence.geometry[rows]
     whole = (boxes[:, :3] == boxes[:, :3].round()).all(axis=1)
-    amiss = survey.vacant[rows] | (boxes[:, 3:6] == 1).all(axis=1) | (np.abs(boxes[:, :3]) <= 1).all(axis=1)
+    amiss = evidence.vacant[rows] | (boxes[:, 3:6] == 1).all(axis=1) | (np.abs(boxes[:, :3]) <= 1).all(axis=1)
     named = rows[whole & amiss & ((boxes[:, :3] == boxes[:, :3].round()).mean() < 0.5)]
     return named, Finding(
         "placeholder_boxes",
@@ -60,25 +60,25 @@ def _placeholders(survey: Survey, rows: np.ndarray) -> tuple[np.ndarray, Finding
         f"{count_of(len(named), 'box looks like a placeholder', 'boxes look like placeholders')}, never moved onto an "
         "object.",
         "Move each onto its object, or delete it.",
-        survey.boxes_at(named, lambda row: f"{survey.size_of(row)} {survey.centre_of(row)}"),
+        evidence.boxes_at(named, lambda row: f"{evidence.size_of(row)} {evidence.centre_of(row)}"),
     )
 
 
-def _repeats(survey: Survey, rows: np.ndarray) -> tuple[np.ndarray, Finding]:
+def _repeats(evidence: Evidence, rows: np.ndarray) -> tuple[np.ndarray, Finding]:
     """Sorted along a slanting line, which no row of parked cars follows, a box lies a few places from its repeat."""
-    along = rotate_z(survey.geometry[rows, :2], 1.0)[:, 0]
-    order = np.lexsort((along, survey.box_frames[rows]))
+    along = rotate_z(evidence.geometry[rows, :2], 1.0)[:, 0]
+    order = np.lexsort((along, evidence.box_frames[rows]))
     rows, along, original = rows[order], along[order], dict[int, int]()
-    frames, reach = survey.box_frames[rows], SAME_PLACE * np.hypot(*survey.geometry[rows, 3:5].T)
+    frames, reach = evidence.box_frames[rows], SAME_PLACE * np.hypot(*evidence.geometry[rows, 3:5].T)
     near = np.arange(len(rows))
     for step in range(1, MOST_NEIGHBORS):
         near = near[near + step < len(rows)]
         near = near[(frames[near + step] == frames[near]) & (along[near + step] - along[near] <= reach[near])]
         pairs = np.sort(np.column_stack([rows[near], rows[near + step]]), axis=1)
-        original |= {second: first for first, second in pairs[_alike(*survey.geometry[pairs.T])].tolist()}
+        original |= {second: first for first, second in pairs[_alike(*evidence.geometry[pairs.T])].tolist()}
     named = np.array(sorted(original), int)
     firsts = dict(
-        zip(named.tolist(), survey.boxes_at(np.array([original[row] for row in named], np.int64)), strict=True)
+        zip(named.tolist(), evidence.boxes_at(np.array([original[row] for row in named], np.int64)), strict=True)
     )
     return named, Finding(
         "duplicate_boxes",
@@ -86,7 +86,7 @@ def _repeats(survey: Survey, rows: np.ndarray) -> tuple[np.ndarray, Finding]:
         f"{count_of(len(named), 'box lies', 'boxes lie')} on another of about the same size, so an object is labelled "
         "twice.",
         "Delete one of each pair: no model can find both.",
-        survey.boxes_at(named, lambda row: f"on box {firsts[row].box} ({firsts[row].class_name})"),
+        evidence.boxes_at(named, lambda row: f"on box {firsts[row].box} ({firsts[row].class_name})"),
     )
 
 
@@ -97,11 +97,11 @@ def _alike(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     return close & (np.abs(_log_sizes(first) - _log_sizes(second)) <= np.log(SAME_SIZE)).all(axis=1)
 
 
-def _odd_sizes(survey: Survey, rows: np.ndarray) -> tuple[np.ndarray, Finding]:
-    logs, excess, usual, limits = _log_sizes(survey.geometry), np.zeros(len(survey.geometry)), {}, {}
-    for name, members in survey.classes.items():
+def _odd_sizes(evidence: Evidence, rows: np.ndarray) -> tuple[np.ndarray, Finding]:
+    logs, excess, usual, limits = _log_sizes(evidence.geometry), np.zeros(len(evidence.geometry)), {}, {}
+    for name, members in evidence.classes.items():
         # A tracked object keeps its size, and must not count once for each frame.
-        distinct = logs[members[np.unique(survey.geometry[members, 3:6].prod(axis=1), return_index=True)[1]]]
+        distinct = logs[members[np.unique(evidence.geometry[members, 3:6].prod(axis=1), return_index=True)[1]]]
         if len(distinct) < FEWEST_SIZES and len(members) >= ENOUGH_SIZES:
             distinct = logs[members]
         if len(distinct) >= FEWEST_SIZES:
@@ -111,7 +111,9 @@ def _odd_sizes(survey: Survey, rows: np.ndarray) -> tuple[np.ndarray, Finding]:
             excess[members] = (np.abs(logs[members] - usual[name]) / limits[name]).max(axis=1)
 
     def detail(row: int) -> str:
-        text = f"{survey.size_of(row)}, against {sizes(np.exp(usual[survey.data.spec.classes[survey.labels[row]]]))}"
+        text = (
+            f"{evidence.size_of(row)}, against {sizes(np.exp(usual[evidence.data.spec.classes[evidence.labels[row]]]))}"
+        )
         distances = {name: np.abs(logs[row] - size).max() for name, size in usual.items()}
         nearest = min(distances, key=distances.__getitem__)
         return f"{text}; the size of {nearest}" if distances[nearest] < np.log(SAME_SIZE) else text
@@ -122,7 +124,7 @@ def _odd_sizes(survey: Survey, rows: np.ndarray) -> tuple[np.ndarray, Finding]:
         severity_of(len(named), len(rows)),
         f"{count_of(len(named), 'box is', 'boxes are')} far from the usual size of the class.",
         "Check the class, the unit and the order of length, width and height.",
-        survey.boxes_at(named[np.argsort(-excess[named], kind="stable")], detail),
+        evidence.boxes_at(named[np.argsort(-excess[named], kind="stable")], detail),
     )
 
 
@@ -132,10 +134,10 @@ def _log_sizes(boxes: np.ndarray) -> np.ndarray:
     return np.log(np.column_stack([np.maximum(length, width), np.minimum(length, width), height]))
 
 
-def _misfit_frames(survey: Survey, rows: np.ndarray) -> tuple[np.ndarray, Finding]:
+def _misfit_frames(evidence: Evidence, rows: np.ndarray) -> tuple[np.ndarray, Finding]:
     """Frames with more vacant boxes than the other frames' rate explains, by the Chernoff bound."""
-    frames, vacant = survey.box_frames[rows], survey.vacant[rows]
-    totals, misses = (np.bincount(part, minlength=len(survey.frames)) for part in (frames, frames[vacant]))
+    frames, vacant = evidence.box_frames[rows], evidence.vacant[rows]
+    totals, misses = (np.bincount(part, minlength=len(evidence.frames)) for part in (frames, frames[vacant]))
     shares = (misses / totals.clip(min=1)).clip(1e-9, 1 - 1e-9)
     suspect = (shares >= MISFIT_SHARE) & (misses >= 2)
     rate = (misses[~suspect].sum() + 1) / (totals[~suspect].sum() + 2)
@@ -146,48 +148,48 @@ def _misfit_frames(survey: Survey, rows: np.ndarray) -> tuple[np.ndarray, Findin
         severity_of(len(misfits), int((totals > 0).sum())),
         f"In {count_of(len(misfits), 'frame', 'frames')}, most boxes hold no point or only ground.",
         "Check that each label file belongs to its scan, and has the same axes and unit.",
-        survey.labels_at(misfits, lambda frame: f"{misses[frame]} of {totals[frame]} boxes"),
+        evidence.labels_at(misfits, lambda frame: f"{misses[frame]} of {totals[frame]} boxes"),
     )
 
 
-def _floating(survey: Survey, rows: np.ndarray) -> tuple[np.ndarray, Finding]:
-    inside, below = survey.of_boxes("box_point_counts"), survey.of_boxes("box_points_below")
-    floats = _where_rare(survey, (below >= GROUND_POINTS) & (below > inside))
+def _floating(evidence: Evidence, rows: np.ndarray) -> tuple[np.ndarray, Finding]:
+    inside, below = evidence.of_boxes("box_point_counts"), evidence.of_boxes("box_points_below")
+    floats = _where_rare(evidence, (below >= GROUND_POINTS) & (below > inside))
     named = rows[floats[rows]]
     return named, Finding(
         "floating_boxes",
         severity_of(len(named), len(rows)),
         f"{count_of(len(named), 'box floats', 'boxes float')} above more points than are inside.",
         "Check the z of each.",
-        survey.boxes_at(named, lambda row: f"{inside[row]:,} points inside, {below[row]:,} below"),
+        evidence.boxes_at(named, lambda row: f"{inside[row]:,} points inside, {below[row]:,} below"),
     )
 
 
-def _on_ground(survey: Survey, rows: np.ndarray) -> tuple[np.ndarray, Finding]:
-    flat = _where_rare(survey, survey.vacant & (survey.of_boxes("box_point_counts") >= GROUND_POINTS))
+def _on_ground(evidence: Evidence, rows: np.ndarray) -> tuple[np.ndarray, Finding]:
+    flat = _where_rare(evidence, evidence.vacant & (evidence.of_boxes("box_point_counts") >= GROUND_POINTS))
     named = rows[flat[rows]]
     return named, Finding(
         "boxes_on_bare_ground",
         severity_of(len(named), len(rows)),
         f"{count_of(len(named), 'box holds', 'boxes hold')} only ground, which would be learned as an object.",
         "Move each onto its object, or delete it.",
-        survey.boxes_at(named, survey.centre_of),
+        evidence.boxes_at(named, evidence.centre_of),
     )
 
 
-def _where_rare(survey: Survey, mask: np.ndarray) -> np.ndarray:
-    for members in survey.classes.values():
+def _where_rare(evidence: Evidence, mask: np.ndarray) -> np.ndarray:
+    for members in evidence.classes.values():
         mask[members] &= mask[members].mean() <= RARE_SHARE
     return mask
 
 
-def _empty(survey: Survey, rows: np.ndarray) -> tuple[np.ndarray, Finding]:
+def _empty(evidence: Evidence, rows: np.ndarray) -> tuple[np.ndarray, Finding]:
     """A few are usual: a label drawn on a photograph, or carried along a track, may be hidden from the lidar."""
-    spec = survey.data.spec
-    centres = survey.geometry[rows, :2] - spec.recentre * survey.of_frames("centres")[survey.box_frames[rows], :2]
+    spec = evidence.data.spec
+    centres = evidence.geometry[rows, :2] - spec.recentre * evidence.of_frames("centres")[evidence.box_frames[rows], :2]
     rows = rows[in_range(centres, spec.point_range)]
-    named = rows[survey.of_boxes("box_point_counts")[rows] == 0]
-    places = survey.boxes_at(named, survey.centre_of)
+    named = rows[evidence.of_boxes("box_point_counts")[rows] == 0]
+    places = evidence.boxes_at(named, evidence.centre_of)
     if len(named) > LOST_SHARE * len(rows):
         message = f"{len(named) / len(rows):.0%} of the boxes hold no point."
         advice = "Check that each label file belongs to its scan, and has the same axes and unit."

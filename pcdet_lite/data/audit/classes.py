@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from pcdet_lite.data.audit.survey import Survey
+from pcdet_lite.data.audit.evidence import Evidence
 from pcdet_lite.data.classes import counted
 from pcdet_lite.structures import Finding, Place
 
@@ -18,28 +18,28 @@ FEW_BOXES, MANY_BOXES = 5, 100  # in a class, and in all
 class ClassUse:
     """How often, and where, the labels use each of the dataset's names."""
 
-    def __init__(self, survey: Survey, of_boxes: bool) -> None:
-        self.survey, self.of_boxes = survey, of_boxes
+    def __init__(self, evidence: Evidence, of_boxes: bool) -> None:
+        self.evidence, self.of_boxes = evidence, of_boxes
         if of_boxes:
-            names, index = np.unique(survey.names, return_inverse=True)
-            trains = survey.is_train[survey.box_frames]
+            names, index = np.unique(evidence.names, return_inverse=True)
+            trains = evidence.is_train[evidence.box_frames]
             counts = [np.bincount(index[mask], minlength=len(names)) for mask in (trains, ~trains)]
         else:
-            names, by_frame = np.array(survey.data.dataset.point_classes), survey.of_frames("label_counts")
-            counts = [by_frame[mask].sum(axis=0) for mask in (survey.is_train, ~survey.is_train)]
+            names, by_frame = np.array(evidence.data.dataset.point_classes), evidence.of_frames("label_counts")
+            counts = [by_frame[mask].sum(axis=0) for mask in (evidence.is_train, ~evidence.is_train)]
         self.train, val = (dict(zip(names.tolist(), part.tolist(), strict=True)) for part in counts)
         self.total = {name: count + val[name] for name, count in self.train.items() if count + val[name]}
 
     def places(self, names: list[str]) -> tuple[Place, ...]:
         if self.of_boxes:
-            return self.survey.boxes_at(np.flatnonzero(np.isin(self.survey.names, names)))
-        columns = np.isin(self.survey.data.dataset.point_classes, names)
-        return self.survey.labels_at(np.flatnonzero(self.survey.of_frames("label_counts")[:, columns].any(axis=1)))
+            return self.evidence.boxes_at(np.flatnonzero(np.isin(self.evidence.names, names)))
+        columns = np.isin(self.evidence.data.dataset.point_classes, names)
+        return self.evidence.labels_at(np.flatnonzero(self.evidence.of_frames("label_counts")[:, columns].any(axis=1)))
 
 
 def spellings(use: ClassUse) -> Iterator[Finding]:
     """Names that differ in case or spacing, and rare names one slip away from a common one."""
-    selection, groups = use.survey.data.selection, dict[str, list[str]]()
+    selection, groups = use.evidence.data.selection, dict[str, list[str]]()
     for name in sorted(use.total, key=lambda name: (-use.total[name], name)):
         groups.setdefault(re.sub(r"[\s_-]", "", name.casefold()), []).append(name)
     for common, rare in itertools.combinations(list(groups)[:MOST_NAMES], 2):
@@ -77,7 +77,7 @@ def _is_typo(rare: str, common: str) -> bool:
 
 
 def class_zero(use: ClassUse) -> Iterator[Finding]:
-    data = use.survey.data
+    data = use.evidence.data
     if "0" in data.spec.classes and data.settings.classes == "auto":
         advice = "If it marks unlabelled points, add data.ignore=[0]."
         yield Finding("class_zero", "serious", "Class 0 is learned like any other.", advice)
@@ -85,7 +85,8 @@ def class_zero(use: ClassUse) -> Iterator[Finding]:
 
 def rare_classes(use: ClassUse) -> Iterator[Finding]:
     counts = {
-        name: int(use.survey.is_train[use.survey.box_frames[rows]].sum()) for name, rows in use.survey.classes.items()
+        name: int(use.evidence.is_train[use.evidence.box_frames[rows]].sum())
+        for name, rows in use.evidence.classes.items()
     }
     if sum(counts.values()) >= MANY_BOXES and (rare := {name: n for name, n in counts.items() if 0 < n < FEW_BOXES}):
         yield Finding(
@@ -93,12 +94,12 @@ def rare_classes(use: ClassUse) -> Iterator[Finding]:
             "note",
             f"There is little to learn from: {counted(rare)}.",
             "Label more, merge them into another class with data.class_map, or list them in data.ignore.",
-            use.survey.boxes_at(np.concatenate([use.survey.classes[name] for name in rare])),
+            use.evidence.boxes_at(np.concatenate([use.evidence.classes[name] for name in rare])),
         )
 
 
 def validation_classes(use: ClassUse) -> Iterator[Finding]:
-    data, val = use.survey.data, use.survey.data.summary_of("val")
+    data, val = use.evidence.data, use.evidence.data.summary_of("val")
     names = val.box_names.tolist()
     if not use.of_boxes:
         names = np.array(data.dataset.point_classes)[val.label_counts.any(axis=0)].tolist()

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from pcdet_lite.data.audit.survey import Survey, count_of, number, severity_of, spread_of
+from pcdet_lite.data.audit.evidence import Evidence, count_of, number, severity_of, spread_of
 from pcdet_lite.structures import Finding
 
 FEWEST_FRAMES = 5  # that say what a usual scan is
@@ -14,51 +14,51 @@ CHANCE_COHERENCE = 0.08
 BUSY_FRAME = 3  # boxes in a usual frame, beside which one with none stands out
 
 
-def duplicate_scans(survey: Survey) -> Iterator[Finding]:
-    keys = np.column_stack([survey.of_frames(name) for name in ("point_counts", "checksums", "centres", "widths")])
+def duplicate_scans(evidence: Evidence) -> Iterator[Finding]:
+    keys = np.column_stack([evidence.of_frames(name) for name in ("point_counts", "checksums", "centres", "widths")])
     _, firsts, group_of, sizes = np.unique(keys, axis=0, return_index=True, return_inverse=True, return_counts=True)
     groups: dict[int, list[int]] = {}
     for frame in np.flatnonzero((sizes[group_of] > 1) & (keys[:, 0] > 0)).tolist():
         groups.setdefault(firsts[group_of[frame]], []).append(frame)
-    label_counts, labels = survey.of_frames("label_counts"), {}
+    label_counts, labels = evidence.of_frames("label_counts"), {}
     for frame in (frame for group in groups.values() for frame in group):
-        rows = slice(*np.searchsorted(survey.box_frames, [frame, frame + 1]))
-        boxes = sorted(zip(survey.names[rows].tolist(), survey.geometry[rows].round(3).tolist(), strict=True))
+        rows = slice(*np.searchsorted(evidence.box_frames, [frame, frame + 1]))
+        boxes = sorted(zip(evidence.names[rows].tolist(), evidence.geometry[rows].round(3).tolist(), strict=True))
         labels[frame] = boxes, label_counts[frame].tolist()
 
     def detail(frame: int) -> str:
         group = groups[firsts[group_of[frame]]]
         other = group[-1] if frame == group[0] else group[0]
-        split = f" ({'training' if survey.is_train[other] else 'validation'})"
+        split = f" ({'training' if evidence.is_train[other] else 'validation'})"
         agreement = "the same" if labels[frame] == labels[other] else "other"
-        return f"equals {survey.frames[other]}{split}, with {agreement} labels"
+        return f"equals {evidence.frames[other]}{split}, with {agreement} labels"
 
-    leaks = [group for group in groups.values() if survey.is_train[group[0]] != survey.is_train[group[-1]]]
+    leaks = [group for group in groups.values() if evidence.is_train[group[0]] != evidence.is_train[group[-1]]]
     if leaks:
         frames = np.concatenate(leaks)
         yield Finding(
             "validation_leak",
             "serious",
-            f"{count_of(int((~survey.is_train[frames]).sum()), 'validation scan is', 'validation scans are')} also "
+            f"{count_of(int((~evidence.is_train[frames]).sum()), 'validation scan is', 'validation scans are')} also "
             "trained on, under another name. The scores will flatter the model.",
             "Keep one copy of each scan.",
-            survey.scans_at(frames, detail),
+            evidence.scans_at(frames, detail),
         )
-    if copies := [group for group in groups.values() if survey.is_train[group[0]] == survey.is_train[group[-1]]]:
+    if copies := [group for group in groups.values() if evidence.is_train[group[0]] == evidence.is_train[group[-1]]]:
         differs = [any(labels[frame] != labels[group[0]] for frame in group) for group in copies]
         frames = np.concatenate([copies[index] for index in np.argsort(np.logical_not(differs), kind="stable")])
         yield Finding(
             "duplicate_scans",
-            severity_of(sum(differs), len(survey.frames)),
+            severity_of(sum(differs), len(evidence.frames)),
             f"{count_of(len(copies), 'scan is', 'scans are')} there more than once, point for point"
             + (f", and {sum(differs):,} of them with different labels." if any(differs) else "."),
             "Keep one copy of each. Where the labels differ, one may belong to a scan that was lost.",
-            survey.scans_at(frames, detail),
+            evidence.scans_at(frames, detail),
         )
 
 
-def odd_scans(survey: Survey) -> Iterator[Finding]:
-    counts, widths = survey.of_frames("point_counts"), survey.of_frames("widths")
+def odd_scans(evidence: Evidence) -> Iterator[Finding]:
+    counts, widths = evidence.of_frames("point_counts"), evidence.of_frames("widths")
     sparse = (counts == 0) | (_deviations(counts, COUNT_FACTOR) < -1)
     if len(frames := np.flatnonzero(sparse)):
         yield Finding(
@@ -67,7 +67,7 @@ def odd_scans(survey: Survey) -> Iterator[Finding]:
             f"{count_of(len(frames), 'scan holds', 'scans hold')} few points or none, where "
             f"{np.median(counts[~sparse]):,.0f} are usual.",
             "If the file was cut short, export it again or take it out.",
-            survey.scans_at(frames, lambda frame: count_of(counts[frame], "point", "points")),
+            evidence.scans_at(frames, lambda frame: count_of(counts[frame], "point", "points")),
         )
     if len(frames := np.flatnonzero((np.abs(_deviations(widths, WIDTH_FACTOR)) > 1) & ~sparse)):
         yield Finding(
@@ -75,7 +75,7 @@ def odd_scans(survey: Survey) -> Iterator[Finding]:
             "serious",
             f"{count_of(len(frames), 'scan is', 'scans are')} far from the usual {number(np.median(widths))} across.",
             "Bring all scans to one unit, and check that these files have the columns of the others.",
-            survey.scans_at(frames, lambda frame: f"{number(widths[frame])} across"),
+            evidence.scans_at(frames, lambda frame: f"{number(widths[frame])} across"),
         )
 
 
@@ -88,13 +88,13 @@ def _deviations(values: np.ndarray, least_factor: float) -> np.ndarray:
     return deviations
 
 
-def feature_scales(survey: Survey) -> Iterator[Finding]:
-    for name in survey.data.spec.features:
-        yield from _feature_scale(survey, name)
+def feature_scales(evidence: Evidence) -> Iterator[Finding]:
+    for name in evidence.data.spec.features:
+        yield from _feature_scale(evidence, name)
 
 
-def _feature_scale(survey: Survey, name: str) -> Iterator[Finding]:
-    levels = survey.feature_levels(name)
+def _feature_scale(evidence: Evidence, name: str) -> Iterator[Finding]:
+    levels = evidence.feature_levels(name)
     lowest, highest = np.where(levels > 0, levels, np.inf).argmin(), levels.argmax()
     if levels[highest] > LEVEL_RATIO * levels[lowest] > 0:
         high = levels > np.sqrt(levels[lowest] * levels[highest])
@@ -102,15 +102,15 @@ def _feature_scale(survey: Survey, name: str) -> Iterator[Finding]:
         yield Finding(
             "feature_scales",
             "serious",
-            f"{name} reaches {levels[lowest]:.4g} in frame {survey.frames[lowest]}, but {levels[highest]:.4g} in frame "
-            f"{survey.frames[highest]}.",
+            f"{name} reaches {levels[lowest]:.4g} in frame {evidence.frames[lowest]}, but {levels[highest]:.4g} "
+            f"in frame {evidence.frames[highest]}.",
             "Bring all scans to one scale, or leave it out of data.features.",
-            survey.scans_at(fewer, lambda frame: f"reaches {levels[frame]:.4g}"),
+            evidence.scans_at(fewer, lambda frame: f"reaches {levels[frame]:.4g}"),
         )
 
 
-def frames_without_boxes(survey: Survey) -> Iterator[Finding]:
-    counts, labelled = np.bincount(survey.box_frames, minlength=len(survey.frames)), survey.of_frames("has_boxes")
+def frames_without_boxes(evidence: Evidence) -> Iterator[Finding]:
+    counts, labelled = np.bincount(evidence.box_frames, minlength=len(evidence.frames)), evidence.of_frames("has_boxes")
     if len(frames := np.flatnonzero(labelled & (counts == 0))) and counts.any():
         usual = np.median(counts[counts > 0])
         if usual >= BUSY_FRAME:
@@ -120,22 +120,22 @@ def frames_without_boxes(survey: Survey) -> Iterator[Finding]:
                 f"{count_of(len(frames), 'frame is', 'frames are')} labelled as empty, "
                 f"where {usual:.0f} boxes are usual.",
                 "All that they show counts as background. Take out any that you did not get to.",
-                survey.labels_at(frames),
+                evidence.labels_at(frames),
             )
 
 
-def point_labels(survey: Survey) -> Iterator[Finding]:
-    labelled = survey.of_frames("has_point_labels")
-    if len(frames := np.flatnonzero(survey.of_frames("label_coherence") < CHANCE_COHERENCE)):
+def point_labels(evidence: Evidence) -> Iterator[Finding]:
+    labelled = evidence.of_frames("has_point_labels")
+    if len(frames := np.flatnonzero(evidence.of_frames("label_coherence") < CHANCE_COHERENCE)):
         yield Finding(
             "scattered_labels",
             severity_of(len(frames), int(labelled.sum())),
             f"In {count_of(len(frames), 'frame', 'frames')}, points that lie together agree in class only by chance.",
             "Check that the labels are in the order of the scan's points, and that they are classes.",
-            survey.labels_at(frames),
+            evidence.labels_at(frames),
         )
-    learned = survey.data.selection.labels(survey.data.dataset.point_classes) >= 0
-    kinds = (survey.of_frames("label_counts")[:, learned] > 0).sum(axis=1)
+    learned = evidence.data.selection.labels(evidence.data.dataset.point_classes) >= 0
+    kinds = (evidence.of_frames("label_counts")[:, learned] > 0).sum(axis=1)
     if np.median(kinds[labelled]) > 2 and len(frames := np.flatnonzero(labelled & (kinds <= 1))):
         yield Finding(
             "uniform_labels",
@@ -143,5 +143,5 @@ def point_labels(survey: Survey) -> Iterator[Finding]:
             f"{count_of(len(frames), 'frame has', 'frames have')} one class or none, where "
             f"{np.median(kinds[labelled]):.0f} are usual.",
             "Take out any that were never labelled.",
-            survey.labels_at(frames),
+            evidence.labels_at(frames),
         )

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pcdet_lite.data.audit.survey import GROUND_FILL, Survey, number
+from pcdet_lite.data.audit.evidence import GROUND_FILL, Evidence, number
 from pcdet_lite.data.stats.auto_space import MISSING_OBJECTS, distinct_places
 from pcdet_lite.data.stats.label_fit import box_contents
 from pcdet_lite.structures import Finding
@@ -54,24 +54,24 @@ def _mapped(boxes: np.ndarray, matrix: np.ndarray) -> np.ndarray:
     return np.column_stack([boxes[:, :3] @ matrix, boxes[:, 3:6] * np.abs(matrix).max(), yaw])
 
 
-def labels_apart(survey: Survey) -> Iterator[Finding]:
+def labels_apart(evidence: Evidence) -> Iterator[Finding]:
     """Where many boxes are vacant, try the usual mistakes on a few frames, and name the one that fills them."""
-    rows, widths = survey.listed, survey.of_frames("widths")
+    rows, widths = evidence.listed, evidence.of_frames("widths")
     if not len(rows) or not widths.any():
         return
-    length, width = np.median(survey.geometry[rows, 3:6].max(axis=1)), np.median(widths[widths > 0])
+    length, width = np.median(evidence.geometry[rows, 3:6].max(axis=1)), np.median(widths[widths > 0])
     oversized = length > OVERSIZED * width
-    if survey.vacant[rows].mean() < DOUBTFUL_SHARE and not oversized:
+    if evidence.vacant[rows].mean() < DOUBTFUL_SHARE and not oversized:
         return
     remedies, filled, frames = list(_remedies()), [], []
-    for members, xyz in survey.read_around(rows, MOST_FRAMES):
-        readings = [_mapped(survey.geometry[members], remedy.matrix) for remedy in remedies]
+    for members, xyz in evidence.read_around(rows, MOST_FRAMES):
+        readings = [_mapped(evidence.geometry[members], remedy.matrix) for remedy in remedies]
         filled.append([_is_filled(xyz.astype(np.float64), boxes, width) for boxes in readings])
         frames.append(members)
     shares, tried = np.concatenate(filled, axis=1).mean(axis=1), np.concatenate(frames)
-    best, now = remedies[shares.argmax()], 0.0 if oversized else 1 - survey.vacant[tried].mean()
-    places = survey.labels_at(np.unique(survey.box_frames[rows]))
-    offset = np.median(survey.of_frames("centres")[survey.box_frames[rows]] - survey.geometry[rows, :3], axis=0)
+    best, now = remedies[shares.argmax()], 0.0 if oversized else 1 - evidence.vacant[tried].mean()
+    places = evidence.labels_at(np.unique(evidence.box_frames[rows]))
+    offset = np.median(evidence.of_frames("centres")[evidence.box_frames[rows]] - evidence.geometry[rows, :3], axis=0)
     if shares.max() >= max(FITTING_SHARE, now + CLEAR_GAIN) and (best.kind != "axes_mismatch" or len(tried) > 5):
         message = f"{best.cause} Corrected, {shares.max():.0%} of the boxes hold an object, and now {now:.0%}."
         yield Finding(best.kind, "serious", message, best.advice, places)
@@ -88,9 +88,9 @@ def _is_filled(xyz: np.ndarray, boxes: np.ndarray, width: float) -> np.ndarray:
     return (box_contents(xyz, boxes)["box_fill"] >= GROUND_FILL) & (boxes[:, 3:6].max(axis=1) < OVERSIZED * width)
 
 
-def ground_plane(survey: Survey) -> Iterator[Finding]:
+def ground_plane(evidence: Evidence) -> Iterator[Finding]:
     """A scene is thinnest across its ground."""
-    points = survey.data.summary.points(recentred=True)
+    points = evidence.data.summary.points(recentred=True)
     if len(points) < FEWEST_POINTS:
         return
     distances = np.linalg.norm(points - np.median(points, axis=0), axis=1)
@@ -100,15 +100,15 @@ def ground_plane(survey: Survey) -> Iterator[Finding]:
         return
     low, middle, high = np.percentile(points @ axes[:, 0], [2, 50, 98])
     up = axes[:, 0] if high - middle >= middle - low else -axes[:, 0]
-    tilt, boxes = np.degrees(np.arccos(abs(up[2]))), survey.listed[~survey.vacant[survey.listed]]
-    centres = survey.geometry[boxes, :3] - survey.of_frames("centres")[survey.box_frames[boxes]]
+    tilt, boxes = np.degrees(np.arccos(abs(up[2]))), evidence.listed[~evidence.vacant[evidence.listed]]
+    centres = evidence.geometry[boxes, :3] - evidence.of_frames("centres")[evidence.box_frames[boxes]]
     is_lopsided = max(high - middle, middle - low) > LOPSIDED * min(high - middle, middle - low)
     stand_on_it = len(boxes) >= FEWEST_BOXES and np.mean(centres @ up > np.median(points @ up)) > FITTING_SHARE
     if tilt > UPRIGHT:
         # Objects that differ less in z than along the thin axis stand on a floor: the scene is a corridor.
         if len(boxes) < FEWEST_BOXES or centres[:, 2].std() > (centres @ up).std():
             yield _on_its_side(up)
-    elif tilt > TILTED and thickness < VERY_FLAT and not survey.data.spec.recentre:
+    elif tilt > TILTED and thickness < VERY_FLAT and not evidence.data.spec.recentre:
         message = f"The ground is tilted by about {tilt:.0f}°, but boxes and augmentations turn about z alone."
         yield Finding("tilted_ground", "warning", message, "If the sensor was tilted, level the scans and the labels.")
     elif up[2] < 0 and is_lopsided and stand_on_it:
@@ -129,9 +129,9 @@ def _on_its_side(up: np.ndarray) -> Finding:
     )
 
 
-def unlabelled_sector(survey: Survey) -> Iterator[Finding]:
+def unlabelled_sector(evidence: Evidence) -> Iterator[Finding]:
     """The widest sector around the sensor that holds no box."""
-    summary, spec = survey.data.summary, survey.data.spec
+    summary, spec = evidence.data.summary, evidence.data.spec
     if spec.recentre:
         return
     boxes, points = summary.box_geometry, summary.sample_xyz[in_range(summary.sample_xyz, spec.point_range)]

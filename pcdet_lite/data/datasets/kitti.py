@@ -48,12 +48,16 @@ class Kitti(Dataset):
     def frames(self) -> Sequence[str]:
         return self._training + self._testing
 
+    @property
+    def assumes_standard_split(self) -> bool:
+        is_listed = self._listed("train", self._training) or self._listed("val", self._training)
+        return not is_listed and set(self._training) == set().union(*standard_split())
+
     def splits(self) -> Mapping[str, Sequence[str]]:
         """The lists in `ImageSets`. KITTI's download has none, so a complete copy gets the standard split."""
         train, val = self._listed("train", self._training), self._listed("val", self._training)
-        standard_train, standard_val = standard_split()
-        if not train and not val and set(self._training) == {*standard_train, *standard_val}:
-            train, val = standard_train, standard_val
+        if self.assumes_standard_split:
+            train, val = standard_split()
         splits = {
             "train": train or sorted(set(self._training) - set(val)),
             "val": val,

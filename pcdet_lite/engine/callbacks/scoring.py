@@ -16,6 +16,7 @@ from pcdet_lite.metrics.report import Report
 from pcdet_lite.models.base import Model
 from pcdet_lite.models.detector import Detector
 from pcdet_lite.processing.features import filling_notice
+from pcdet_lite.report.page import spared
 from pcdet_lite.structures import Scene, Task, UserError
 from pcdet_lite.viz.confusion import draw_confusion
 from pcdet_lite.viz.predictions import draw_prediction
@@ -81,8 +82,9 @@ class Scoring(Callback):
             if scene.frame_id in self._pictured and scene.frame_id not in self._records:
                 self.examples.append((scene, outputs[scene.frame_id]))
                 if self.picture_dir:
-                    path = _picture(self.picture_dir, trainer, scene.frame_id)
-                    draw_prediction(path, *self.examples[-1], evaluator.spec, evaluator.tiled)
+                    with spared("A picture"):
+                        path = _picture(self.picture_dir, trainer, scene.frame_id)
+                        draw_prediction(path, *self.examples[-1], evaluator.spec, evaluator.tiled)
             reference = None if self.benchmark is None else _datamodule(trainer).dataset.reference(scene.frame_id)
             self._records[scene.frame_id] = evaluator.record(scene, outputs[scene.frame_id], reference)
 
@@ -96,7 +98,8 @@ class Scoring(Callback):
             evaluator = self._evaluator(trainer, pl_module)
             self.report = evaluator.report(list(self.records.values()), split)
             if self.picture_dir and (confusion := self.report.confusion) is not None:
-                draw_confusion(_picture(self.picture_dir, trainer, "confusion"), confusion, evaluator.spec.classes)
+                with spared("A picture"):
+                    draw_confusion(_picture(self.picture_dir, trainer, "confusion"), confusion, evaluator.spec.classes)
         self.report = trainer.strategy.broadcast(self.report)
         pl_module.log_dict(self.report.scores)
         if isinstance(pl_module, Detector) and not trainer.testing:

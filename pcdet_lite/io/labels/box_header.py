@@ -25,6 +25,7 @@ _SYNONYMS = {
 }
 _CLASS_NUMBER = re.compile(r"(class|category|label|type|cls)_?(id|idx|index)")
 _CORNER = re.compile(r"[xyz]_?(min|max)|(min|max)_?[xyz]")
+_DEGREES = re.compile(r"\bdeg(rees?)?\b|°", re.IGNORECASE)
 _ANGLE_UNITS = {"deg": "degrees", "rad": "radians"}
 
 
@@ -38,11 +39,17 @@ def find_columns(above: Sequence[Line], body: Sequence[Line]) -> Columns | None:
     """The columns that a line above the boxes names. None leaves the boxes in our order."""
     headers = [_Header(line) for line in reversed(above)]
     if header := next((header for header in headers if len(header.known) >= 3 or header.has_corners), None):
-        return header.columns(body)
+        columns = header.columns(body)
+        if not (columns and columns.yaw_unit) and _DEGREES.search(header.line.text):
+            warn_once(
+                header.line.path, "degrees", "its header speaks of degrees. For the yaw, set data.yaw_unit=degrees."
+            )
+        return columns
     for header in headers:
-        if body and len(header.names) == len(body[0].fields):
-            if not reads_as_prose(header.line):
-                raise header.refusal("these column names are not known")
+        fits, is_prose = bool(body) and len(header.names) == len(body[0].fields), reads_as_prose(header.line)
+        if fits and not is_prose:
+            raise header.refusal("these column names are not known")
+        if fits or (body and len(header.names) > 3 and not is_prose):
             warn_once(header.line.path, "title", f"line {header.line.number} is taken as a title, above {LAYOUT}.")
     return None
 
@@ -58,7 +65,10 @@ class _Header:
         """The columns that may be this one of ours. Our own name outranks its synonyms."""
         patterns = (ours, _SYNONYMS[ours], *([_CLASS_NUMBER.pattern] if ours == "class" else []))
         matches = ([i for i, name in enumerate(self.plain) if re.fullmatch(pattern, name)] for pattern in patterns)
-        return next(filter(None, matches), [])
+        places = next(filter(None, matches), [])
+        if ours == "class" and [self.plain[place] for place in places] == ["name"]:  # which may be the object's own
+            places += [i for i, name in enumerate(self.plain) if _CLASS_NUMBER.fullmatch(name)]
+        return places
 
     def refusal(self, problem: str) -> Exception:
         return self.line.error(f"{problem}: {self.line.text[:120]!r}.\nName the columns {LAYOUT}, in any order.")
@@ -100,6 +110,8 @@ class _Header:
                 raise self.line.error(f"each of {names} may be the column {ours}. Name the right one {ours}.")
         if len(lengths := {self.units[places[ours]] for ours in GEOMETRY[:6]} - {None}) > 1:
             raise self.line.error(f"it has lengths in {' and '.join(sorted(lengths))}. Give all in the scan's unit.")
+        if lengths - {"m"}:
+            warn_once(self.line.path, "units", f"it is in {lengths.pop()}, which must be its scan's unit too.")
         if unused := [name for place, name in enumerate(self.names) if name and place not in places.values()]:
             warn_once(self.line.path, "columns", f"passing over the column(s) {', '.join(unused)}.")
         return Columns(places, len(self.names), _ANGLE_UNITS.get(self.units[places["yaw"]]))

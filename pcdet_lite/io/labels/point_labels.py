@@ -9,6 +9,7 @@ import numpy as np
 from pcdet_lite.io.files.atomic import atomic_write
 from pcdet_lite.io.files.binary import bytes_left, open_file, read_rows
 from pcdet_lite.io.files.limits import check_point_count
+from pcdet_lite.io.files.notices import warn_once
 from pcdet_lite.io.files.text import is_number, iter_lines, open_text
 from pcdet_lite.io.labels.labelcloud import read_settings
 from pcdet_lite.io.points.npy import map_array
@@ -63,7 +64,11 @@ def _read_binary(path: Path, point_count: int | None, signed: bool) -> np.ndarra
     if width in _WIDE_TYPES and not rest:
         whole, floating = _WIDE_TYPES[width]
         values = read_rows(path, 1, whole)
-        return values.view(floating) if values.max() >= 0x3F << (8 * width - 8) else values  # the bits of 1.0 and up
+        if values.max() >= 0x3F << (8 * width - 8):  # the bits of 1.0 and up
+            return values.view(floating)
+        if values.max() > NO_LABEL:
+            warn_once(path, "ids", "it has ids above 65535. If their upper half is an instance, rename it to .label.")
+        return values
     values = read_rows(path, 1, np.int8 if signed else np.uint8).astype(np.int16)
     return np.where(values == 255, UNLABELLED, values)
 

@@ -60,7 +60,15 @@ def pair_labels(root: Path, scans: dict[str, Path], labels: list[Path]) -> tuple
         if (frame := frame_id(group.folder / path.name)) in scans
     ]
     paired = {pair.path for pair in pairs}
-    rest = [group for group in groups if not paired.issuperset(group.paths) and (group.is_likely or not paired)]
+    labelled = {scans[pair.frame].parent for pair in pairs}
+    bare = {folder.parent for folder in {path.parent for path in scans.values()} - labelled}
+    bare -= {above for folder in labelled for above in (folder, *folder.parents)}  # such as val, with no labels yet
+    rest = [
+        group
+        for group in groups
+        if not paired.issuperset(group.paths)
+        and (group.is_likely or not paired or ((root / group.folder).parent in bare and group.content is Content.BOXES))
+    ]
     if rest:
         folders = _ScanFolders(root, scans)
         by_name = [pair for group in rest for pair in folders.pair(group) if pair.path not in paired]

@@ -5,12 +5,13 @@ import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from pcdet_lite.io.frame_names import SCAN_FOLDER
 from pcdet_lite.io.labels.labelcloud import CLASSES_FILE
 from pcdet_lite.structures import UserError
 
 # Other sensors, and what OpenPCDet and mmdetection3d derive from a dataset. Instance ids look just like class ids.
 OTHER_FOLDER = re.compile(
-    r"imagesets|calib(ration)?s?|planes|poses|oxts|cameras?|camera_config|radar|ego_pose|related_images|__macosx|"
+    r"imagesets|calib(ration)?s?|poses|oxts|cameras?|camera_config|ego_pose|related_images|__macosx|"
     r".*gt_database.*|seg_info|super_?points|(pts_)?instance(s|_masks?|_labels?)?",
     re.IGNORECASE,
 )
@@ -31,10 +32,12 @@ def walk(root: Path, without: Path | None = None, exclude: Sequence[str] = ()) -
             if named := {name for name in (*folders, *files) if (folder.relative_to(root) / name).match(glob)}:
                 unused.discard(glob)
                 folders[:], files[:] = set(folders) - named, set(files) - named
-        # mmdetection3d cuts the scans in `velodyne` down to the camera's view, and saves them in `velodyne_reduced`.
-        copies = {f"{name}_reduced" for name in folders}
+        # Beside `velodyne` lie mmdetection3d's cut copies, KITTI's road planes and other sensors. Elsewhere, such
+        # names may be a user's own.
+        scan_folders = list(filter(SCAN_FOLDER.fullmatch, folders))
+        others = {f"{name}_reduced" for name in scan_folders} | ({"planes", "radar"} if scan_folders else set())
         folders[:] = sorted(
-            name for name in set(folders) - copies if name[0] != "." and not OTHER_FOLDER.fullmatch(name)
+            name for name in set(folders) - others if name[0] != "." and not OTHER_FOLDER.fullmatch(name)
         )
         yield folder, sorted(name for name in files if name[0] not in ".~" and name != CLASSES_FILE)
     if unused:

@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from pcdet_lite.io.files.limits import check_claim, check_point_count, warn_of_surplus
+from pcdet_lite.io.files.notices import warn_once
 from pcdet_lite.io.files.text import Line, find_separator, is_number, iter_lines, open_text
 from pcdet_lite.io.files.titles import is_numbered_header
 from pcdet_lite.io.points.cloud import AXES, MAP_COORDINATE, PointCloud, canonical_names
@@ -35,6 +36,8 @@ def read_table(path: Path, columns: Sequence[str] | None) -> PointCloud:
     if names is not None and len(names) == len(first.fields):  # columns of words, such as dates, are no features
         canonical = canonical_names(path, names)
         kept = [i for i, field in enumerate(first.fields) if canonical[i] in AXES or is_number(field or "0")]
+        if worded := [name for i, name in enumerate(names) if i not in kept and name != "_"]:
+            warn_once(path, "words", f"passing over the column(s) {', '.join(worded)}, which start with no number.")
         names = [names[i] for i in kept]
     counts = [int(line.text) for line in above[-1:] if _is_count(line)]
     rows = _read_numbers(first, kept, scan_counts=counts)

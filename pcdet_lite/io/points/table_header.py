@@ -36,6 +36,10 @@ def table_columns(
         first = replace(first, fields=first.cells(len(names)))
         if len(names) != len(first.fields):
             raise first.error(f"{len(first.fields)} values lie under the {len(names)} names [{', '.join(names)}].")
+        for line in above:
+            units = [split_unit(f"x_{name}")[1] for name in column_names(line)]  # a row of units under the names
+            if unit := next((unit for unit in ("cm", "mm", "ft") if units.count(unit) >= len(AXES)), None):
+                _report_unit(line, unit)
         return first, names
     if stated is not None:
         return replace(first, fields=first.cells(len(stated))), stated
@@ -49,9 +53,18 @@ def table_columns(
             return replace(first, fields=cells), index + default_columns(len(names) - len(index))
         elif renamed := _with_axes(line, names):
             return replace(first, fields=cells), renamed
-        elif not reads_as_prose(line):
+        elif not reads_as_prose(line) or (len(names) > len(AXES) and _shares_separator(line, first)):
             _report_unknown(line, names)
+        if len(cells) == len(names) > len(AXES) or (len(names) > len(cells) > len(AXES) and not reads_as_prose(line)):
+            message = (
+                f"{line.text[:60]!r} is taken as a title, above x, y and z. If it names columns, set data.columns."
+            )
+            warn_once(line.path, "header", message)
     return first, None
+
+
+def _shares_separator(line: Line, first: Line) -> bool:
+    return find_separator(line.text) == find_separator(first.text) is not None
 
 
 def _with_axes(line: Line, names: list[str]) -> list[str] | None:
@@ -67,9 +80,14 @@ def _with_axes(line: Line, names: list[str]) -> list[str] | None:
     if len(stated := {units[place] for place in places} - {None}) > 1 or stated & {"deg", "rad"}:
         raise line.error(f"x, y and z must share one unit of length, but are [{', '.join(names[i] for i in places)}].")
     if stated - {"m"}:
-        message = f"it is in {stated.pop()}. Its coordinates are kept as they are, so give its labels in that unit."
-        warn_once(line.path, "units", message)
+        _report_unit(line, stated.pop())
     return renamed
+
+
+def _report_unit(line: Line, unit: str) -> None:
+    warn_once(
+        line.path, "units", f"it is in {unit}. Its coordinates are kept as they are, so give its labels in that unit."
+    )
 
 
 def _report_unknown(line: Line, names: list[str]) -> None:

@@ -39,8 +39,9 @@ def _point_cloud(message: Message) -> dict[str, np.ndarray]:
     cloud, columns = decode(message), {}
     height, width, step = cloud.height, cloud.width, cloud.point_step
     # Some drivers leave row_step at 0, or give the whole cloud's size.
-    row_step = cloud.row_step if cloud.row_step * height == len(cloud.data) else width * step
-    if not (width * step <= row_step and height * row_step <= len(cloud.data)):
+    fits = width * step <= cloud.row_step and (height - 1) * cloud.row_step + width * step <= len(cloud.data)
+    row_step = cloud.row_step if fits else width * step
+    if height * width * step > len(cloud.data):
         raise ValueError(f"{height} × {width} points of {step} bytes do not fit in its {len(cloud.data):,} bytes")
     for field in cloud.fields:
         if not field.name.strip("_ "):  # padding

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Collection, Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import yaml
 from mcap.reader import NonSeekingReader, SeekingReader
@@ -98,8 +98,12 @@ class Container:
     def __init__(self, path: Path) -> None:
         self.parts: list[Bag | Mcap] = []
         self._warned: set[Path] = set()
-        failures = []
-        for part in storage_files(path) if path.is_dir() and not _is_compressed(path) else [path]:
+        failures, metadata = [], _metadata(path)
+        is_compressed = str(metadata.get("compression_mode")).lower() in ("file", "message")
+        parts = storage_files(path) if path.is_dir() and not is_compressed else [path]
+        if not is_compressed and len(listed := metadata.get("relative_file_paths") or ()) > len(parts):
+            log.warning(f"{path} holds {len(parts)} of the {len(listed)} files that its {METADATA} lists.")
+        for part in parts:
             try:
                 self.parts.append(Mcap(part) if part.is_file() and part.suffix.lower() == ".mcap" else Bag(part))
             except Exception as error:  # the libraries pass on the errors of SQLite, struct and each decompressor
@@ -121,13 +125,12 @@ class Container:
                     log.warning(f"{part.path} is cut short or damaged ({_reason(error)}). It is read up to there.")
 
 
-def _is_compressed(folder: Path) -> bool:
-    """Only a folder's metadata tells that each message, or each file, is compressed."""
+def _metadata(folder: Path) -> dict[str, Any]:
+    """A ROS 2 folder's, which may be missing or cut."""
     try:
-        mode = yaml.safe_load((folder / METADATA).read_bytes())["rosbag2_bagfile_information"]["compression_mode"]
-    except (OSError, yaml.YAMLError, KeyError, TypeError):
-        return False
-    return str(mode).lower() in ("file", "message")
+        return dict(yaml.safe_load((folder / METADATA).read_bytes())["rosbag2_bagfile_information"])
+    except (OSError, yaml.YAMLError, KeyError, TypeError, ValueError):
+        return {}
 
 
 def _reason(error: Exception) -> str:

@@ -9,7 +9,7 @@ import numpy as np
 from mcap.writer import Writer
 from scipy.spatial.transform import Rotation
 
-from pcdet_lite.io.frame_names import frame_id, stamp_in
+from pcdet_lite.io.frame_names import stamp_in
 from pcdet_lite.io.labels.base import class_color
 from pcdet_lite.io.points.cloud import MAP_COORDINATE
 from pcdet_lite.io.recordings.messages import typestore
@@ -47,7 +47,7 @@ class McapWriter:
         self._open.close()
 
     def _path(self, name: Path) -> Path:
-        return self.output / frame_id(name).rpartition("/")[0] / "results.mcap"
+        return self.output / name.parent / "results.mcap"
 
 
 class _File:

@@ -35,6 +35,10 @@ class _Link:
         """ROS 1 often repeats a sensor's mount on /tf."""
         return self.is_static or not np.ptp(np.asarray(self.values).reshape(-1, 7), axis=0).any()
 
+    @cached_property
+    def span(self) -> tuple[int, int]:
+        return min(self.stamps), max(self.stamps)
+
     def at(self, stamp: int) -> np.ndarray | None:
         return self.trajectory.at(self.stamps[-1] if self.is_fixed else stamp)
 
@@ -71,18 +75,21 @@ class Transforms:
         self._odometry = by_source[True][::-1]
 
     def pose(self, frame: str, stamp: int) -> np.ndarray | None:
-        """[4, 4] from `frame` to a fixed frame. None where the poses do not cover the stamp."""
+        """[4, 4] from `frame` to a fixed frame. None where the poses do not cover the stamp.
+
+        Sources have fixed frames of their own, so only the one that lasts longest is used.
+        """
         root, chain = self._chain(frame.lstrip("/"))
         for odometry in self._odometry:
             other_root, mount = self._chain(odometry.child)
-            if other_root == root and odometry.parent not in [own.parent for own in chain]:
-                shared = [own for own in chain if own in mount]
-                sensor, body = (_product([own for own in part if own not in shared], stamp) for part in (chain, mount))
-                moved = odometry.at(stamp)
+            shared = [own for own in chain if own in mount]
+            parts = [[own for own in part if own not in shared] for part in (chain, mount)]
+            if other_root == root and _duration([odometry, *parts[0], *parts[1]]) >= _duration(chain):
+                sensor, body, moved = (_product(part, stamp) for part in (*parts, [odometry]))
                 return (
                     None if sensor is None or body is None or moved is None else moved @ np.linalg.solve(body, sensor)
                 )
-        return None if all(own.is_fixed for own in chain) else _product(chain, stamp)
+        return _product(chain, stamp) if _duration(chain) >= 0 else None
 
     def _chain(self, frame: str) -> tuple[str, list[_Link]]:
         """The root, and the links up to it. It ends at `odom`, which unlike `map` never jumps (REP 105)."""
@@ -102,3 +109,9 @@ def _product(chain: Sequence[_Link], stamp: int) -> np.ndarray | None:
             return None
         pose = step @ pose
     return pose
+
+
+def _duration(chain: Sequence[_Link]) -> int:
+    """The nanoseconds that all the moving links cover. It is below 0 if none moves."""
+    spans = [link.span for link in chain if not link.is_fixed]
+    return min(end for _, end in spans) - max(start for start, _ in spans) if spans else -1

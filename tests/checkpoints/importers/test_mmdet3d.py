@@ -61,3 +61,10 @@ def test_another_network_is_refused_and_a_config_runs_no_code(tmp_path, monkeypa
     Path("config.py").write_text(change(torch.load(PEER, weights_only=True)["meta"]["cfg"]))
     run("convert", f"ckpt={PEER}", "config=config.py", "output=our.ckpt").refused(words)
     assert [path.name for path in tmp_path.iterdir()] == ["config.py"]
+
+
+def test_a_config_from_before_version_1_1_converts(tmp_path):
+    text = torch.load(PEER, weights_only=True)["meta"]["cfg"]
+    assert "sample_mode" in text
+    (tmp_path / "old.py").write_text(text.replace("sample_mode", "sample_mod"))
+    run("convert", f"ckpt={PEER}", f"config={tmp_path / 'old.py'}", f"output={tmp_path / 'our.ckpt'}").succeeded()

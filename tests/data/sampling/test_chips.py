@@ -8,10 +8,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pcdet_lite.data import DetectionDataModule
+from pcdet_lite.data.augment.gt_sampler import _ground_anywhere
 from pcdet_lite.data.sampling.chip_sampler import ChipSampler, FrameLayout, cover_with_chips
 from pcdet_lite.data.sampling.frames import Draw
 from pcdet_lite.structures import InputSpec, UserError
-from tests.scenes import CAR, InMemory, inside, street, summary
+from tests.scenes import CAR, InMemory, inside, street, survey
 
 STILL = {"paste": {"quota": 0}, "augment": {"flip_y": 0, "rotation": 0, "scale": (1, 1)}}
 hull_lists = st.lists(st.tuples(*[st.floats(-60, 60)] * 2, *[st.floats(0.1, 12)] * 2), max_size=25)
@@ -90,13 +91,13 @@ def test_balancing_gives_a_rare_class_as_many_chips_and_keeps_the_negatives_shar
 
 
 def test_chips_turn_on_for_a_survey_and_not_for_a_street():
-    large, small = datamodule([summary("a")]), datamodule([street("a")])
+    large, small = datamodule([survey("a")]), datamodule([street("a")])
     assert (large.spec.view[3] - large.spec.view[0], small.spec.chip_range) == (32, None)
     assert "across, and a model holds 200" in large.choices["chips"].reason
 
 
 def test_a_chip_holds_its_window_s_points_and_boxes_on_its_own_ground():
-    scene, data = summary("a"), datamodule([summary("a")], **STILL)
+    scene, data = survey("a"), datamodule([survey("a")], **STILL)
     examples = data.examples(InputSpec())
     for draw in data.sampler(InputSpec()).draws(0)[:12]:
         chip = examples.example(draw)
@@ -107,7 +108,7 @@ def test_a_chip_holds_its_window_s_points_and_boxes_on_its_own_ground():
 
 
 def test_reading_a_chip_does_not_read_the_scene():
-    data = datamodule([summary("a")])
+    data = datamodule([survey("a")])
     loader = data.train_dataloader()
     data.dataset.read = pytest.fail
     assert sum(len(batch) for batch in loader) == data.sampler(InputSpec()).epoch_size
@@ -124,7 +125,7 @@ def test_a_box_cut_by_the_edge_is_ignored_and_never_background():
 
 
 def test_objects_from_all_over_the_scene_are_pasted_onto_a_chip_s_ground():
-    data = datamodule([summary("a")], paste={"quota": 8}, augment=STILL["augment"])
+    data = datamodule([survey("a")], paste={"quota": 8}, augment=STILL["augment"])
     examples, draws = data.examples(InputSpec()), data.sampler(InputSpec()).draws(0)
     assert {examples.example(draw).boxes.ignore.all() for draw in draws if not draw.window[2:]} == {True}
     chip = examples.example(next(draw for draw in draws if draw.window[2:]))
@@ -145,17 +146,25 @@ def test_a_box_larger_than_a_chip_is_reported_with_the_size_to_set(caplog):
 
 
 def test_chips_do_not_depend_on_the_worker_count():
-    first, second = (list(datamodule([summary("a")], epoch_size=8, num_workers=n).train_dataloader()) for n in (0, 2))
+    first, second = (list(datamodule([survey("a")], epoch_size=8, num_workers=n).train_dataloader()) for n in (0, 2))
     assert all(torch.equal(a.points, b.points) for a, b in zip(first, second, strict=True))
 
 
 def test_augmenting_never_cuts_the_objects_that_a_chip_was_placed_for():
-    data = datamodule([summary("a", cars=60)], paste={"quota": 0}, augment={"rotation": 3.1}, negative_chips=0)
+    data = datamodule([survey("a", cars=60)], paste={"quota": 0}, augment={"rotation": 3.1}, negative_chips=0)
     examples = data.examples(InputSpec())
     for draw in data.sampler(InputSpec()).draws(0):
         assert (~examples.example(draw).boxes.ignore).sum() >= len(draw.window[2:]) / 2
 
 
 def test_a_chip_has_one_ground_however_much_is_read_around_it():
-    chips = datamodule([summary("a")]).chips
+    chips = datamodule([survey("a")]).chips
     assert chips.read(0, (10.0, 20.0), spare=1.5).origin == pytest.approx(chips.read(0, (10.0, 20.0)).origin, abs=1e-3)
+
+
+def test_no_object_is_pasted_onto_a_canopy():
+    ground = np.mgrid[-10:10:0.5, -10:10:0.5, 0:1].reshape(3, -1).T
+    xyz = np.where((abs(ground[:, :2] - 5) < 3.4).all(axis=1)[:, None], ground + np.array([0, 0, 8]), ground)
+    on_canopy, in_the_open = _ground_anywhere(xyz.astype("f4"), np.array([[x, x, 0, 4, 2, 1.5, 0] for x in (5, -5)]))
+    assert np.isnan(on_canopy)
+    assert in_the_open == 0

@@ -263,3 +263,21 @@ def test_real_tilted_boxes_keep_most_of_their_points_when_flattened(real_data):
         local = (inside - box[:3]) @ Rotation.from_euler("z", box[6]).as_matrix()
         tilted, both = tilted + len(inside), both + (np.abs(local) * 2 <= box[3:6]).all(axis=1).sum()
     assert both > 0.9 * tilted > 1000
+
+
+@pytest.mark.parametrize(
+    ("header", "notice"),
+    [
+        ("# center size(h,w,l) yaw class", "taken as a title"),
+        ("# x y z l w h yaw class (yaw in degrees)", "data.yaw_unit=degrees"),
+        ("x y z l[cm] w[cm] h[cm] yaw class", "in cm"),
+    ],
+)
+def test_a_header_that_cannot_be_followed_gets_a_notice(tmp_path, caplog, header, notice):
+    read_boxes(save(tmp_path / "a.txt", f"{header}\n1 2 3 4 2 1.5 0.5 car"))
+    assert notice in caplog.text
+
+
+def test_a_name_beside_a_class_id_may_be_the_objects_own(tmp_path):
+    with pytest.raises(UserError, match="name and class_id"):
+        read_boxes(save(tmp_path / "a.csv", "x,y,z,l,w,h,yaw,class_id,name\n1,2,3,4,2,1.5,0,3,car_001"))

@@ -112,3 +112,25 @@ def test_columns_saved_as_rows_are_refused(tmp_path):
     np.savetxt(tmp_path / "a.txt", np.ones((3, 100_000)))
     with pytest.raises(UserError, match="1,000 columns"):
         read_points(tmp_path / "a.txt")
+
+
+@pytest.mark.parametrize("header", ["ID,X in mm,Y in mm,Z in mm", "Survey point,Grid East,Grid North,Level"])
+def test_a_cell_above_each_column_is_a_header_whatever_its_words(tmp_path, header):
+    (tmp_path / "a.csv").write_text(f"{header}\n1,5.5,6.5,7.5\n")
+    with pytest.raises(UserError, match=r"data\.columns"):
+        read_points(tmp_path / "a.csv")
+
+
+@pytest.mark.parametrize(
+    ("text", "notice"),
+    [
+        ("# frame u v w\n1 2 3 4", "taken as a title"),
+        ("Punkt Nr Ost Nord Hoehe\n1 2 3 4", "taken as a title"),
+        ("x y z\nmm mm mm\n1 2 3", "in mm"),
+        ("x y z kind\n1 2 3 ground", "column(s) kind"),
+    ],
+)
+def test_what_is_passed_over_is_named(tmp_path, caplog, text, notice):
+    (tmp_path / "a.txt").write_text(text)
+    assert read_points(tmp_path / "a.txt").xyz.tolist() == [[1, 2, 3]]
+    assert notice in caplog.text

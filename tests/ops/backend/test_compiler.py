@@ -18,7 +18,9 @@ ELF = b"\x7fELF"
 ROOT = Path(__file__).parents[3]
 EXTRAS = Path(os.environ.get("PCDET_TEST_NVRTC", ROOT / ".nvrtc"))  # a folder of packages for each CUDA extra
 COMPILE_ALL = """
-import sys
+import ctypes, glob, os, sys
+# Otherwise the bindings would prefer the NVRTC in site-packages.
+ctypes.CDLL(glob.glob(os.environ["EXTRA"] + "/nvidia/**/libnvrtc.so.*", recursive=True)[0])
 from pcdet_lite.ops.backend import compiler
 nvrtc = compiler.load_nvrtc()
 known = nvrtc.nvrtcGetSupportedArchs()[1]
@@ -50,7 +52,8 @@ def toy(tmp_path, monkeypatch):
 def test_each_extra_compiles_every_kernel_for_its_oldest_and_newest_gpu(extra, version, oldest, newest):
     if not (EXTRAS / extra).is_dir():
         pytest.skip(f".ci/run installs this NVRTC into {EXTRAS}")
-    environment = os.environ | {"PYTHONPATH": os.pathsep.join([str(EXTRAS / extra), str(ROOT)])}
+    folder = str(EXTRAS / extra)
+    environment = os.environ | {"EXTRA": folder, "PYTHONPATH": os.pathsep.join([folder, str(ROOT)])}
     line = [sys.executable, "-c", COMPILE_ALL, *SOURCES]
     done = subprocess.run(line, env=environment, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr

@@ -147,6 +147,10 @@ class CenterHead(nn.Module):
             terms[name] = (weights * errors).sum()
         return {name: self.loss_weights.get(name, 1.0) * term for name, term in terms.items()}
 
+    def rescored(self, scores: Tensor, quality: Tensor) -> Tensor:
+        """The heatmap's scores, lowered where the logits in `quality` predict a poor IoU."""
+        return scores * (quality.sigmoid() * QUALITY_GAIN).clamp(max=1) ** (self.iou_power or 0)
+
     def decode(self, maps: CenterMaps, batch: Batch, score_threshold: float) -> list[Decoded]:
         """Return each cloud's boxes after suppression."""
         _, height, width, channels = maps.heat.shape
@@ -160,7 +164,7 @@ class CenterHead(nn.Module):
                 codes.flatten(0, 1)[cell, group].float().split(self.code_sizes, dim=1)
             )
             if self.iou_power is not None:
-                scores = scores * (quality[:, 0].sigmoid() * QUALITY_GAIN).clamp(max=1) ** self.iou_power
+                scores = self.rescored(scores, quality[:, 0])
             xy = (torch.stack([cell % width, cell // width], dim=1) + offset) * grid.cell + grid.low
             size = size.clamp(-LOG_SIZE_LIMIT, LOG_SIZE_LIMIT).exp()
             boxes = torch.cat([xy, z, size, self.heading.decode(heading)[:, None]], dim=1)

@@ -22,7 +22,7 @@ Detail = Callable[[int], str]
 
 
 @dataclass
-class Survey:
+class Evidence:
     """F frames and their M boxes. A frame that both trains and validates is listed once, as training."""
 
     data: DataModule
