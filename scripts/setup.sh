@@ -42,10 +42,12 @@ if [[ ! -x .venv/bin/pip ]]; then
     fi
     "${PYTHON:-python3}" -m venv .venv
 fi
-install() { PATH="$PWD/.venv/bin:$PATH" .venv/bin/python -m pip install --quiet --disable-pip-version-check "$@"; }
+install() { PATH="$PWD/.venv/bin:$PATH" .venv/bin/python -m pip install --no-compile --quiet --disable-pip-version-check "$@"; }
 # A torch that the user put into .venv stays.
 [[ $(installed_torch) ]] || install $(torch_for_driver)
 install scikit-build-core nanobind cmake ninja
 built=$(fingerprint)
 install --no-build-isolation --config-settings=build-dir=build --editable ".[$(extras_for_torch)]"
+# On all cores, where pip would take one. Some packages ship files for other Pythons, which do not compile.
+.venv/bin/python -m compileall -qq -j0 .venv/lib pcdet_lite || true
 echo "$built" >"$stamp"

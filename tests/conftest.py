@@ -1,3 +1,4 @@
+import gc
 import os
 from pathlib import Path
 
@@ -13,6 +14,14 @@ OUTSIDE_SETTINGS = ("WANDB_API_KEY", "WANDB_MODE", "SLURM_", "MASTER_", "LOCAL_R
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 hypothesis.settings.load_profile("seeded")
+
+
+def pytest_sessionstart():
+    gc.set_threshold(50_000)  # as the commands do
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or each full collection would walk all that the tests have imported
 
 
 @pytest.hookimpl(tryfirst=True)

@@ -1,6 +1,7 @@
 """What every command does around its job: compose the config with Hydra, and exit cleanly on a user's mistake."""
 
 import ctypes
+import gc
 import logging
 import os
 import platform
@@ -49,6 +50,7 @@ def run_command(name: str) -> None:
     # Before torch loads: spinning threads would fight the loader workers for the cores.
     os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
     os.environ["HYDRA_FULL_ERROR"] = "1"  # or Hydra catches every error itself, and exits 1
+    gc.set_threshold(50_000)  # the usual 700 walks all that torch has imported, again and again
     keep_freed_memory()
     exit_with_parent()
     _show_notices()

@@ -9,8 +9,10 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 import onnx
+import onnx_ir as ir
 import torch
-from onnxscript import opset18
+from onnx_ir.passes import common as passes
+from onnxscript import opset18, optimizer
 from torch import Tensor, nn
 
 from pcdet_lite import ops
@@ -98,13 +100,31 @@ def capture(
             opset_version=OPSET,
             dynamo=True,
             custom_translation_table=LOOPS | TRANSLATIONS,
+            optimize=False,
             verbose=False,
         )
-    assert exported is not None
+        assert exported is not None
+        _simplify(exported.model)
     model = exported.model_proto
     _strip(model.graph)
     del model.metadata_props[:]
     return model
+
+
+def _simplify(model: ir.Model) -> None:
+    """Torch's own optimizer also fuses operators, which takes long, and which runtimes do when they load a file."""
+    optimizer.inline(model)
+    optimizer.fold_constants(model, onnx_shape_inference=True)
+    optimizer.remove_unused_nodes(model)
+    ir.passes.Sequential(
+        passes.RemoveUnusedOpsetsPass(),
+        passes.LiftConstantsToInitializersPass(lift_all_constants=True, size_limit=0),
+        passes.LiftSubgraphInitializersToMainGraphPass(),
+        passes.DeduplicateInitializersPass(),
+        passes.CommonSubexpressionEliminationPass(),
+        passes.OutputFixPass(),
+        passes.NameFixPass(),
+    )(model)
 
 
 def _strip(graph: onnx.GraphProto) -> set[str]:

@@ -93,7 +93,7 @@ def test_predict_and_check_explain_a_lack_of_memory(done, tmp_path, monkeypatch)
     def exhaust(*arguments):
         raise MemoryError
 
-    monkeypatch.setattr(prediction, "read_as_trained", exhaust)
+    monkeypatch.setattr(prediction, "read_scan", exhaust)
     monkeypatch.setattr(check_data, "make_datamodule", exhaust)
     predict(done, tmp_path).refused("Out of memory", "smaller files")
     run("check", "data=folder", f"data.root={done}/data", f"run_dir={tmp_path}/check").refused("Out of memory")

@@ -7,7 +7,7 @@ from pcdet_lite.models import Optimization
 ONE_CYCLE = {"name": "adamw", "schedule": "one_cycle", "warmup": 0.4, "weight_decay": 0.01, "beta2": 0.99}
 DECAYING_SGD = {"name": "sgd", "lr": 0.01, "momentum": 0.98, "weight_decay": 0.001, "schedule": "exponential"}
 TWO_DROPS = {"name": "adamw", "lr": 0.002, "weight_decay": 0, "schedule": "steps", "milestones": (90 / 160, 120 / 160)}
-OURS = {"centerpoint_autoware"}
+OURS = {"centerpoint_autoware", "centerpoint_nuscenes_plus"}
 # From the authors' configurations: frames a step, epochs, the gradient's limit, and the optimizer.
 PUBLISHED = {
     "3dssd_kitti_car": (16, 160, 35, TWO_DROPS),

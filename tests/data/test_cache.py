@@ -74,7 +74,7 @@ def test_each_damaged_cache_is_rebuilt_with_one_line_and_gives_the_same_batches(
     expected = batches()
     folders = sorted(path for path in tmp_path.iterdir() if path.is_dir())
     assert [folder.name.split("-")[0] for folder in folders] == ["objects", "survey", "windows"]
-    for files in (["points.f32", "sample_xyz.npy"], ["manifest.json"], ["*"]):
+    for files in (["points.f32", "xyz.f32", "sample_xyz.npy"], ["manifest.json"], ["*"]):
         for path in [path for name in files for path in tmp_path.glob(f"*/{name}")]:
             DAMAGE[damage](path)
         caplog.clear()

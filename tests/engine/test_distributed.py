@@ -39,7 +39,7 @@ def by_srun(node):
 
 
 def tables(output):
-    return output[output.index("\nclass ") : output.index("Run folder")]
+    return output[output.index("\nclass ") : output.index("Run folder")].strip()
 
 
 @pytest.mark.parametrize("model", PRESETS)
@@ -54,6 +54,7 @@ def test_a_rank_of_empty_frames_hangs_nothing_and_three_frames_score_as_in_one_p
             f"ckpt={tmp_path}/two/checkpoints/last.ckpt",
             "plugins=[tests.hazards]",
             f"run_dir={tmp_path}/one",
+            "report=false",
         )
         alone = Process(*again, command="evaluate").wait().succeeded()
         assert tables(together.output) == tables(alone.output)

@@ -16,7 +16,14 @@ from tests.commands import run
 from tests.folders import moved, write_folder
 from tests.scenes import street
 
-QUICK = ("logger=csv", "trainer.max_steps=1", "trainer.accelerator=cpu", "data.num_workers=0", "data.batch_size=2")
+QUICK = (
+    "logger=csv",
+    "report=false",
+    "trainer.max_steps=1",
+    "trainer.accelerator=cpu",
+    "data.num_workers=0",
+    "data.batch_size=2",
+)
 
 
 @pytest.fixture(scope="module")
@@ -42,7 +49,7 @@ def test_the_network_comes_along_with_its_voxels_and_scales(pretrained, tmp_path
     fine_tune(pretrained, tmp_path, large).succeeded()
     before, after = pcdet_lite.load(pretrained), pcdet_lite.load(last(tmp_path))
     assert after.data.classes == ("ship",)
-    assert after.grid.size == pytest.approx(before.grid.size)
+    assert after.grid.size[:2] == pytest.approx(before.grid.size[:2])  # the pillars grow taller, to hold the ships
     assert (after.data.length_scale, after.data.feature_scaling) == (1, ((0, 1),))
 
 

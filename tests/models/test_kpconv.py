@@ -8,9 +8,10 @@ from scipy.spatial import KDTree
 from pcdet_lite.config.compose import compose_preset
 from pcdet_lite.config.instantiate import instantiate
 from pcdet_lite.data import DetectionDataModule
-from pcdet_lite.models import KPFCNN, Optimization, segmenter
+from pcdet_lite.models import KPFCNN, Optimization
 from pcdet_lite.models.calibration import Calibration
 from pcdet_lite.nn.heads.point_loss import PointLoss
+from pcdet_lite.processing import sphere_cover
 from pcdet_lite.processing.model_input import to_model_input
 from pcdet_lite.processing.pack import pack
 from pcdet_lite.processing.subsample import subsample
@@ -184,7 +185,7 @@ def test_it_learns_to_label_every_point_of_a_new_scene(trained):
 
 
 def test_blocks_and_map_coordinates_leave_no_seam(trained, monkeypatch):
-    monkeypatch.setattr(segmenter, "BLOCK_RADII", 1.5)
+    monkeypatch.setattr(sphere_cover, "BLOCK_RADII", 1.5)
     scene = yard("new", seed=9)
     found = trained.predict(replace(scene, xyz=scene.xyz + np.array([5e5, 5e6, 0])))
     assert (found.labels == scene.point_labels).mean() > 0.99

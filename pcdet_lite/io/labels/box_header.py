@@ -49,7 +49,7 @@ def find_columns(above: Sequence[Line], body: Sequence[Line]) -> Columns | None:
         fits, is_prose = bool(body) and len(header.names) == len(body[0].fields), reads_as_prose(header.line)
         if fits and not is_prose:
             raise header.refusal("these column names are not known")
-        if fits or (body and len(header.names) > 3 and not is_prose):
+        if fits or (body and len(re.findall(r"\w+", header.line.text)) > 3 and not is_prose):
             warn_once(header.line.path, "title", f"line {header.line.number} is taken as a title, above {LAYOUT}.")
     return None
 
