@@ -90,7 +90,7 @@ def test_an_empty_path_is_not_the_current_folder(key):
 
 
 def test_predict_and_check_explain_a_lack_of_memory(done, tmp_path, monkeypatch):
-    def exhaust(*arguments):
+    def exhaust(*arguments, **options):
         raise MemoryError
 
     monkeypatch.setattr(prediction, "read_scan", exhaust)
