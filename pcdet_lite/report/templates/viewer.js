@@ -8,13 +8,13 @@ const THEME = {
 };
 const OPTIONS = { responsive: true, displayModeBar: false };
 
-// Line and marker tell the kinds apart, as well as the colour.
+// Line and marker tell the kinds apart, as well as the colour. Long dashes would swallow whole edges.
 const STYLES = {
   true: { color: "#4ade80", dash: "solid", width: 2, symbol: "circle-open" },
   found: { color: "#4f9dff", dash: "solid", width: 5, symbol: "circle" },
-  missed: { color: "#ffb020", dash: "longdash", width: 5, symbol: "diamond" },
+  missed: { color: "#ffb020", dash: "solid", width: 7, symbol: "diamond" },
   false: { color: "#ff5c8a", dash: "dot", width: 5, symbol: "x", size: 2.5 },
-  ignored: { color: "#8b949e", dash: "dash", width: 2, symbol: "square-open" },
+  ignored: { color: "#8b949e", dash: "solid", width: 2, symbol: "square-open" },
 };
 // A walk along a box's edges, in half sizes. It ends with the stroke on top that points to the front.
 const WALK = [[1, -1, 1], [1, -1, -1], [-1, -1, -1], [-1, -1, 1], [-1, -1, -1], [-1, 1, -1], [-1, 1, 1], [-1, 1, -1],
