@@ -26,6 +26,7 @@ def main(ckpt, preset, drive, work):
         "data.num_workers": 0,
         "trainer.max_steps": 1000,
         "trainer.check_val_every_n_epoch": 1000,
+        "monitor_frames": None,
     }
     rows = []
     for seed in range(3):
