@@ -35,7 +35,10 @@ def data_for(segments, tiny):
 def model_and_data(preset, tiny):
     data = data_for(preset in ("kpconv", "kpconv_deform"), tiny)
     torch.manual_seed(0)
-    return tiny_model(data, f"tiny_{preset.removesuffix('_deform')}") if tiny else build_model(preset, data), data
+    if not tiny:
+        return build_model(preset, data), data
+    as_published = {"point_widths": [8]} if preset == "centerpoint_pillar" else {}  # one point layer
+    return tiny_model(data, f"tiny_{preset.removesuffix('_deform')}", **as_published), data
 
 
 def row(name, job):

@@ -4,6 +4,7 @@ import logging
 import math
 from dataclasses import replace
 from functools import cached_property, partial
+from typing import Self
 
 import numpy as np
 
@@ -98,6 +99,11 @@ class DetectionDataModule(DataModule):
             reason = f"{QUOTA_FACTOR} times a frame's usual count, from {MIN_QUOTA} to {MAX_QUOTA}"
             self.choices["paste.quota"] = Choice(quotas, reason)
         return stats
+
+    def with_splits(self, splits: dict[str, list[str]]) -> Self:
+        other = super().with_splits(splits)
+        other.chips = None  # which would copy all the points into the cache
+        return other
 
     def sampler(self, input_spec: InputSpec) -> Sampler:
         if self.chips is not None:

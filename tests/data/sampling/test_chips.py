@@ -168,3 +168,10 @@ def test_no_object_is_pasted_onto_a_canopy():
     on_canopy, in_the_open = _ground_anywhere(xyz.astype("f4"), np.array([[x, x, 0, 4, 2, 1.5, 0] for x in (5, -5)]))
     assert np.isnan(on_canopy)
     assert in_the_open == 0
+
+
+def test_looking_into_another_split_copies_no_points_into_the_cache(tmp_path):
+    data = datamodule([survey("a")], cache_dir=str(tmp_path))
+    assert data.spec.chip_range is not None
+    assert data.with_splits({"train": ["a"]}).stats.frames == 1
+    assert not list(tmp_path.glob("windows-*"))
