@@ -58,7 +58,7 @@ class Checkpoint:
         """The axes that training mirrored. Where that is not recorded, those along which the range is symmetric."""
         if (augment := get_key(self.config, "data.augment")) is None:
             return [axis for axis in (0, 1) if math.isclose(self.spec.view[axis], -self.spec.view[axis + 3])]
-        turns_around = augment.get("rotation", 0) > 3  # then one mirror gives all
+        turns_around = augment.get("rotation", 0) > 3  # then the model has seen objects face every way
         return [axis for axis, key in enumerate(("flip_x", "flip_y")) if augment.get(key) or turns_around]
 
     def with_range(self, point_range: Any) -> "Checkpoint":

@@ -13,7 +13,6 @@ from pcdet_lite.processing.features import SWEEP_AGE, neutral_values
 from pcdet_lite.structures import UserError
 
 PILLAR_POINTS = CHANNELS = 32  # constants of the node's code
-CODES = ("offset", "z", "size", "heading", "velocity", "quality")  # of our head
 HEAD_OUTPUTS = ("heatmap", "reg", "height", "dim", "rot", "vel")
 
 
@@ -88,12 +87,11 @@ class BackboneNeckHead(nn.Module):
         assert self.backbone is not None
         head, scale = self.head, self.pillars.model.data.length_scale
         maps = head(self.backbone(bev[:, : self.pillars.encoder.out_channels]))
-        names = [name for name, size in zip(CODES, head.code_sizes, strict=True) if size]
-        codes = dict(zip(names, maps.codes[..., 0, :].split(list(filter(None, head.code_sizes)), dim=3), strict=True))
-        offset, z, size, heading = (codes[name] for name in CODES[:4])
+        # The rest is the velocity, then the IoU's logit, each only if the head has it.
+        offset, z, size, heading, *rest = maps.codes[..., 0, :].split(list(filter(None, head.code_sizes)), dim=3)
         heat = maps.heat.index_select(3, head.label_channel)
         if head.iou_power is not None:  # the node takes a sigmoid of the heatmap as the score
-            scores = head.rescored(heat.sigmoid(), codes["quality"]).clamp(1e-7, 1 - 1e-7)
+            scores = head.rescored(heat.sigmoid(), rest.pop()).clamp(1e-7, 1 - 1e-7)
             heat = (scores / (1 - scores)).log()
         if not isinstance(head.heading, VectorHeading):
             yaw = head.heading.decode(heading.flatten(0, 2)).view_as(z)
@@ -105,7 +103,7 @@ class BackboneNeckHead(nn.Module):
             z * scale + self.pillars.ground,
             torch.cat([width, length, height], dim=3),
             -heading,  # the node's yaw is −atan2(rot[0], rot[1]) − π/2
-            codes["velocity"] * scale if "velocity" in codes else 0 * offset,
+            rest[0] * scale if rest else 0 * offset,
         )
         return tuple(output.permute(0, 3, 1, 2) for output in outputs)
 

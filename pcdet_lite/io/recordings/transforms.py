@@ -80,16 +80,17 @@ class Transforms:
         Sources have fixed frames of their own, so only the one that lasts longest is used.
         """
         root, chain = self._chain(frame.lstrip("/"))
+        duration = _duration(chain)
         for odometry in self._odometry:
             other_root, mount = self._chain(odometry.child)
             shared = [own for own in chain if own in mount]
             parts = [[own for own in part if own not in shared] for part in (chain, mount)]
-            if other_root == root and _duration([odometry, *parts[0], *parts[1]]) >= _duration(chain):
+            if other_root == root and _duration([odometry, *parts[0], *parts[1]]) >= duration:
                 sensor, body, moved = (_product(part, stamp) for part in (*parts, [odometry]))
                 return (
                     None if sensor is None or body is None or moved is None else moved @ np.linalg.solve(body, sensor)
                 )
-        return _product(chain, stamp) if _duration(chain) >= 0 else None
+        return _product(chain, stamp) if duration >= 0 else None
 
     def _chain(self, frame: str) -> tuple[str, list[_Link]]:
         """The root, and the links up to it. It ends at `odom`, which unlike `map` never jumps (REP 105)."""
