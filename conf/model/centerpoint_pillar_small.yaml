@@ -14,6 +14,7 @@ model:
     - {width: 32, stride: 2, convs: 0, neck_width: 16}
     - {width: 48, stride: 2, convs: 2, neck_width: 16}
   bev_stride: 2
+  refiner_width: 64
   score_threshold: 0.05
 
 optimizer:

@@ -17,6 +17,7 @@ model:
   bev_stages:
     - {width: 48, stride: 2, convs: 2, neck_width: 32}
   bev_stride: 1
+  refiner_width: 64
   score_threshold: 0.05
 
 optimizer:

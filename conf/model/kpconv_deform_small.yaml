@@ -11,6 +11,4 @@ model:
     - {width: 96, blocks: 1, conv_width: 32}
     - {width: 128, blocks: 1, conv_width: 32, deform_radius: 4.0}
     - {width: 128, blocks: 1, conv_width: 48, deform_radius: 4.0}
-
-trainer:
-  max_epochs: 16
+  detach_offsets: true  # or the losses on the kernels' shapes would crowd out the classes' in the layers before

@@ -21,6 +21,7 @@ model:
   loss_weights: {score: 6.0, direction: 0.2, corner: 0.05}
   iou_loss: 2.0
   suppression: {method: voting, iou: 0.05, max_boxes: 100}
+  refiner_width: 64
   score_threshold: 0.05
 
 optimizer:

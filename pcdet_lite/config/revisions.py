@@ -4,29 +4,33 @@ from collections.abc import Collection
 
 from pcdet_lite.config.nested import Config, flatten, get_key, set_key
 
-# The keys of the small detectors that have changed since the first release, which had no optimizer.freeze_norms.
-REVISED_KEYS = (
-    "model.iou_loss",
-    "model.sensor_dropout",
-    "model.head.iou_loss",
-    "model.head.iou_power",
-    "optimizer.freeze_norms",
-    "trainer.max_epochs",
-    "trainer.check_val_every_n_epoch",
-)
+# The keys that the small presets have gained since their first release, each with the value that turns it off.
+ADDED_KEYS = {
+    "model.detach_offsets": None,
+    "model.head.iou_loss": None,
+    "model.head.iou_power": None,
+    "model.iou_loss": None,
+    "model.refiner_width": None,
+    "model.sensor_dropout": None,
+    "optimizer.freeze_norms": 0.0,
+}
+RUN_LENGTH = ("trainer.max_epochs", "trainer.check_val_every_n_epoch")  # which changed with them
+REVISED_KEYS = (*ADDED_KEYS, *RUN_LENGTH)
 
 
 def is_first_release(saved: Config) -> bool:
     return "freeze_norms" not in saved.get("optimizer", {"freeze_norms": 0})
 
 
-def as_first_released(config: Config, saved: Config, typed: Collection[str], section: str = "") -> None:
-    """If `saved` comes from the first release, give `config` its values of the revised keys below `section`.
+def as_released(config: Config, saved: Config, typed: Collection[str], section: str = "") -> None:
+    """Turn off in `config` what `saved` is too old to know, and then keep its length. Only keys below `section` change.
 
     Keys that the user typed stay. Any other difference between the two is left for the caller to refuse.
     """
-    if not is_first_release(saved):
-        return
-    for key in set(REVISED_KEYS).intersection(flatten(config)).difference(typed):
-        if key.startswith(section):
-            set_key(config, key, get_key(saved, key) or (0.0 if key.startswith("optimizer") else None))
+    today, then = flatten(config), flatten(saved)
+    earlier = {key: off for key, off in ADDED_KEYS.items() if today.get(key) and key not in then}
+    if earlier or is_first_release(saved):
+        earlier |= {key: get_key(saved, key) for key in RUN_LENGTH}
+    for key, value in earlier.items():
+        if key.startswith(section) and key not in typed:
+            set_key(config, key, value)

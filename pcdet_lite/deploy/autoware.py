@@ -145,6 +145,8 @@ def _give_notices(pillars: Pillars) -> None:
         log.info(f"The node's intensity of 255 counts as {pillars.max_intensity:g} (max_intensity).")
     if missing := [name for name in data.features if name not in pillars.columns]:
         log.warning(f"The node has no {' and no '.join(missing)}, so the model gets the training data's mean.")
+    if pillars.model.refiner is not None:
+        log.warning("The node has no second stage, so its boxes are less exact than `predict`'s, and score higher.")
     if pillars.encoder.max_points != PILLAR_POINTS:
         log.warning(f"The node keeps {PILLAR_POINTS} random points of a fuller pillar, which training did not.")
     ground = float(np.mean(data.usual.get("ground", 0))) + pillars.z_offset
@@ -159,6 +161,7 @@ def _verify(pillars: Pillars, encoder: onnx.ModelProto, head: onnx.ModelProto, p
     """Do the node's steps around the graphs. The checkpoint's boxes before suppression must be among the cells'."""
     model, data, (low, high, size) = copy.deepcopy(pillars.model), pillars.model.untiled, _grid(pillars)
     model.head.suppression, model.head.per_group = NMS("rotated", 2.0, COMPARED), None  # type: ignore[attr-defined]
+    model.refine = False
     points = points[in_range(points[:, :3], data.view) & np.isfinite(points).all(axis=1) & points[:, :3].any(axis=1)]
     for column, (name, neutral) in enumerate(neutral_values(data).items(), 3):
         points[:, column] = points[:, column] if name in pillars.columns else neutral

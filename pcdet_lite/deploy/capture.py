@@ -31,6 +31,7 @@ TWINS: dict[Any, Any] = {
     sparse_conv.sparse_conv: cells.sparse_conv,
     ops.farthest_point_sample: neighbors.farthest_point_sample,
     ops.ball_query: neighbors.ball_query,
+    ops.box_query: neighbors.box_query,
     ops.segment_max: neighbors.segment_max,
     ops.nms_bev: neighbors.nms_bev,
     nms.overlapping_pairs: neighbors.overlapping_pairs,

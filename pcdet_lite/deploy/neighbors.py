@@ -44,6 +44,22 @@ def ball_query(
     return joined(neighbors, count).index_select(0, rows.scatter(0, order, rows))
 
 
+def box_query(
+    xyz: Tensor, boxes: Tensor, max_points: int, *, offsets: Tensor | None = None, box_offsets: Tensor | None = None
+) -> Tensor:
+    """`ops.box_query`."""
+    # A last pair, which does not count, spares the graph a tensor with no rows.
+    pairs = loops.touching_circles(_circles(boxes), F.pad(xyz.T[:2], (0, 0, 0, 1)))
+    box, point = F.pad(pairs, (0, 1)).unbind()
+    inside = reference.holds(boxes.index_select(0, box), xyz.index_select(0, point))
+    inside = inside.long() * F.pad(torch.ones_like(pairs[0]), (0, 1))
+    counts = box.new_zeros(boxes.shape[0]).index_add(0, box, inside)
+    rank = inside.cumsum(0) - 1 - (counts.cumsum(0) - counts).gather(0, box)
+    place = rank.where((inside > 0) & (rank < max_points), max_points) + box * (max_points + 1)
+    members = box.new_full([boxes.shape[0] * (max_points + 1)], -1).scatter(0, place, point)
+    return members.view(boxes.shape[0], max_points + 1)[:, :max_points]
+
+
 def segment_max(values: Tensor, offsets: Tensor) -> Tensor:
     """`ops.segment_max`, with every run padded to the longest."""
     starts, lengths = offsets[:-1, None], (offsets[1:] - offsets[:-1])[:, None]

@@ -39,9 +39,10 @@ def make_model_from(config: Config, datamodule: DataModule) -> Model:
         adopt(config, "model", {"head.groups": inherited_groups(groups, known, stats.box_sizes)})
     source, model, settings = checkpoint.model(), make_model(config, datamodule), constructor_settings(config)
 
-    # Fitted to this data, the checkpoint's network must be the run's.
+    # Fitted to this data, the checkpoint's network must be the run's. Its refiner stands apart.
     radii = ["head.suppression.radii"] if get_key(checkpoint.model_settings, "head.suppression.radii") else []
-    refitted = with_keys(checkpoint.model_settings, settings, [*derived, *model.choose(spec, stats, settings), *radii])
+    own = [*derived, *model.choose(spec, stats, settings), *radii, *{"refiner_width"}.intersection(settings)]
+    refitted = with_keys(checkpoint.model_settings, settings, own)
     if _unlike(instantiate(refitted, "model", data=spec), model):
         raise _other_network(checkpoint, config)
 
@@ -51,6 +52,8 @@ def make_model_from(config: Config, datamodule: DataModule) -> Model:
     if source.data.features != spec.features:
         wider = instantiate(settings, "model", data=replace(spec, features=(*spec.features, EXTRA)))
         reset[_change("features", source.data.features, spec.features)] = _unlike(model, wider)
+    if checkpoint.model_settings.get("refiner_width") != settings.get("refiner_width"):
+        reset["the refiner is new"] = {_layer(name) for name in model.state_dict() if name.startswith("refiner.")}
     reset["its shape follows the data"] = _unlike(source, model).difference(*reset.values())
 
     fresh, weights = set().union(*reset.values()), model.state_dict()

@@ -30,6 +30,7 @@ class CenterPoint(VoxelDetector):
         voxel_encoder: Another voxel encoder, as in `VoxelDetector`. `point_widths` and `relative_points` go unused.
         backbone_3d: Another 3D backbone. `sparse_stages` goes unused.
         backbone_bev: Another BEV backbone. `bev_stages` and `bev_stride` go unused.
+        refiner_width: Of a second stage, which corrects each box from the points around it. None is no such stage.
 
     Example:
         >>> model = pcdet_lite.build_model("centerpoint_pillar", data, backbone_bev=partial(MyBackbone, width=128))
@@ -50,6 +51,7 @@ class CenterPoint(VoxelDetector):
         voxel_encoder: Callable[[int, nn.VoxelGrid], nn.VoxelEncoderStage] | None = None,
         backbone_3d: Callable[[int, nn.VoxelGrid], nn.Backbone3dStage] | None = None,
         backbone_bev: Callable[[int], nn.BackboneBevStage] | None = None,
+        refiner_width: PositiveInt | None = None,
     ) -> None:
         super().__init__(
             data,
@@ -60,6 +62,7 @@ class CenterPoint(VoxelDetector):
             head,
             grid_cells,
             score_threshold,
+            refiner_width,
         )
 
     @classmethod

@@ -7,9 +7,13 @@ from dataclasses import replace
 from typing import Any, Literal
 
 import numpy as np
+import torch
+from torch import Tensor
 
 from pcdet_lite.models.base import Model, Points
 from pcdet_lite.models.serialization import CHECKPOINT_KEY
+from pcdet_lite.nn import HeadStage
+from pcdet_lite.nn.refiner.network import BoxRefiner
 from pcdet_lite.processing.crop import crop
 from pcdet_lite.processing.features import select_features
 from pcdet_lite.processing.model_input import EVALUATION_SEED, to_file_frame, to_model_input
@@ -20,6 +24,7 @@ from pcdet_lite.processing.views import merge_views, mirrored_back, mirrored_spe
 from pcdet_lite.structures import Batch, DataSpec, Decoded, Detections, Scene, UserError
 
 TILES_PER_BATCH = 2
+PROPOSAL_THRESHOLD = 0.05  # of the head's boxes that the refiner learns on
 
 Threshold = float | Literal["best"] | None
 
@@ -35,6 +40,8 @@ class Detector(Model):
         tile: Whether `predict` covers all of a scene by default. It is true after training on chips.
         best_thresholds: For each class, the score with the best F1 in the last validation.
         in_tiles: Whether the clouds that `detect` is being given are tiles, with no sensor at their origin.
+        refiner: The second stage, if the model has one.
+        refine: Whether predictions go through it.
     """
 
     task = "detection"
@@ -45,6 +52,8 @@ class Detector(Model):
         self.tile = data.chip_range is not None
         self.best_thresholds: dict[str, float] = {}
         self.in_tiles = False
+        self.refiner: BoxRefiner | None = None
+        self.refine = True
 
     @property
     def untiled(self) -> DataSpec:
@@ -54,6 +63,27 @@ class Detector(Model):
     @abstractmethod
     def detect(self, batch: Batch, score_threshold: float) -> list[Decoded]:
         """Return each cloud's boxes that score at least `score_threshold`, after suppression, in the model's frame."""
+
+    def add_refiner(self, width: int | None) -> None:
+        """Give the model a second stage with layers this wide, or none. Call it last in `__init__`."""
+        self.refiner = BoxRefiner(3 + len(self.data.features), width) if width else None
+
+    def head_losses(self, head: HeadStage, output: Any, batch: Batch) -> dict[str, Tensor]:
+        """Return the loss terms of a head's raw `output`, and those of the refiner."""
+        terms = head.losses(output, batch)
+        if self.refiner is None:
+            return terms
+        with torch.no_grad():
+            proposals = head.decode(output, batch, PROPOSAL_THRESHOLD)
+        return terms | self.refiner.losses(batch, proposals)
+
+    def head_boxes(self, head: HeadStage, output: Any, batch: Batch, score_threshold: float) -> list[Decoded]:
+        """Return each cloud's boxes from a head's raw `output`, after the refiner."""
+        decoded = head.decode(output, batch, score_threshold)
+        if self.refiner is None or not self.refine:
+            return decoded
+        clouds = [batch.points] if len(batch) == 1 else batch.points.tensor_split(batch.offsets[1:-1].cpu())
+        return [self.refiner.refine(*pair, score_threshold) for pair in zip(decoded, clouds, strict=True)]
 
     def predict(
         self, points: Points, score_threshold: Threshold = None, tile: bool | None = None, tta: bool | None = None

@@ -41,6 +41,7 @@ class KPFCNN(Segmenter):
         height_scale: The network sees each point's z divided by this.
         cell_factor: For `cell_size: auto` in a config: coarsens the cell, and the sphere with it.
         class_weights: The loss's weight for each class by name, 1 by default.
+        detach_offsets: The layers that deform a kernel pass no gradient back to the features that they read.
     """
 
     def __init__(
@@ -54,11 +55,14 @@ class KPFCNN(Segmenter):
         height_scale: Length = 1.0,
         cell_factor: Length = 1.0,
         class_weights: dict[str, NonNegativeFloat] | None = None,
+        detach_offsets: bool | None = None,
     ) -> None:
         super().__init__(data)
         self._input_spec = InputSpec(cell_size=cell_size, sphere_radius=sphere_radius, max_points=max_points)
         width = stages[0].width
         self.encoder = KPEncoder(len(data.features), stages, cell_size, neighbor_limits, height_scale)
+        if detach_offsets:
+            self.encoder.detach_offsets()
         self.decoder = KPDecoder(stages)
         self.head = nn.Sequential(nn.Linear(width, width), activation(), nn.Linear(width, len(data.classes)))
         self.loss = PointLoss(data.classes, class_weights or {})
@@ -116,6 +120,7 @@ class KPConvDetector(Detector):
         head: Another `HeadStage`, as a class or a partial, which takes `Candidates`. `head_widths`, `suppression` and
             `loss_weights` go unused.
         iou_loss: As in `VoteHead`.
+        refiner_width: Of a second stage, which corrects each box from the points around it. None is no such stage.
     """
 
     def __init__(
@@ -138,6 +143,7 @@ class KPConvDetector(Detector):
         score_threshold: NonNegativeFloat = 0.05,
         head: Callable[[int, DataSpec], HeadStage] | None = None,
         iou_loss: PositiveFloat | None = None,
+        refiner_width: PositiveInt | None = None,
     ) -> None:
         super().__init__(data)
         if seed_level >= len(stages):
@@ -160,6 +166,7 @@ class KPConvDetector(Detector):
         )
         self.head = build_stage(self, "head", HeadStage, head, self.candidates.out_channels, data)
         check_head_input(self.head, Candidates)
+        self.add_refiner(refiner_width)
 
     @classmethod
     def choose(cls, data: DataSpec, stats: DataStats, settings: Mapping[str, Any]) -> dict[str, Choice]:
@@ -177,10 +184,10 @@ class KPConvDetector(Detector):
 
     def losses(self, batch: Batch) -> dict[str, Tensor]:
         output, encoded = self(batch)
-        return self.head.losses(output, batch) | encoded.regulariser()
+        return self.head_losses(self.head, output, batch) | encoded.regulariser()
 
     def detect(self, batch: Batch, score_threshold: float) -> list[Decoded]:
-        return self.head.decode(self(batch)[0], batch, score_threshold)
+        return self.head_boxes(self.head, self(batch)[0], batch, score_threshold)
 
     def parameter_groups(self) -> list[dict[str, Any]]:
         return parameter_groups(self)

@@ -10,6 +10,7 @@ from torch import Tensor
 NEWTON_SCHULZ = (3.4445, -4.7750, 2.0315)
 ROUNDS = 5
 MIN_SIDE = 16  # narrower layers read raw inputs or write predictions, and learn better with AdamW
+NEGLIGIBLE = 1e-9  # of a matrix's norm
 ADAM_RMS = 0.2  # the usual size of AdamW's update, so that both share one rate
 
 
@@ -59,6 +60,8 @@ def orthogonalise(matrices: Tensor) -> Tensor:
         return orthogonalise(matrices.mT).mT.contiguous()
     linear, cubic, quintic = NEWTON_SCHULZ
     matrices = matrices / matrices.norm(dim=(1, 2), keepdim=True).clamp(min=1e-12)
+    # A dead unit's momentum decays to subnormal numbers, whose products are a hundred times slower on Intel CPUs.
+    matrices = matrices.hardshrink(NEGLIGIBLE)
     for _ in range(ROUNDS):
         gram = matrices @ matrices.mT
         matrices = matrices.baddbmm(gram.baddbmm(gram, gram, beta=cubic, alpha=quintic), matrices, beta=linear)

@@ -49,6 +49,7 @@ class SSD3D(Detector):
         iou_loss: As in `VoteHead`.
         sensor_dropout: The share of training clouds that get no bearing and distance among their `position_features`.
             Tiles, which have no sensor at their origin, then get none either.
+        refiner_width: Of a second stage, which corrects each box from the points around it. None is no such stage.
     """
 
     def __init__(
@@ -72,6 +73,7 @@ class SSD3D(Detector):
         head: Callable[[int, DataSpec], nn.HeadStage] | None = None,
         iou_loss: PositiveFloat | None = None,
         sensor_dropout: Annotated[float, Field(gt=0, le=1)] | None = None,
+        refiner_width: PositiveInt | None = None,
     ) -> None:
         super().__init__(data)
         self.num_points, self.position_features, self.score_threshold = num_points, position_features, score_threshold
@@ -94,6 +96,7 @@ class SSD3D(Detector):
         )
         self.head = build_stage(self, "head", nn.HeadStage, head, self.candidates.out_channels, data)
         check_head_input(self.head, nn.Candidates)
+        self.add_refiner(refiner_width)
 
     @classmethod
     def choose(cls, data: DataSpec, stats: DataStats, settings: Mapping[str, Any]) -> dict[str, Choice]:
@@ -113,10 +116,10 @@ class SSD3D(Detector):
         return self.head(self.candidates(seeds))
 
     def losses(self, batch: Batch) -> dict[str, Tensor]:
-        return self.head.losses(self(batch), batch)
+        return self.head_losses(self.head, self(batch), batch)
 
     def detect(self, batch: Batch, score_threshold: float) -> list[Decoded]:
-        return self.head.decode(self(batch), batch, score_threshold)
+        return self.head_boxes(self.head, self(batch), batch, score_threshold)
 
     def _points(self, batch: Batch) -> nn.PointSet:
         xyz, features = batch.points.unflatten(0, (len(batch), self.num_points)).tensor_split([3], dim=-1)

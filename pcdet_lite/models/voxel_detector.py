@@ -34,6 +34,7 @@ class VoxelDetector(Detector):
         head: A `HeadStage`, built as `head(in_channels, data)`.
         grid_cells: For `voxel_size: auto` in a config: the most cells across a square range and, for voxels, up it.
         score_threshold: The lowest score that `predict` keeps by default, from 0 to 1.
+        refiner_width: Of a second stage, which corrects each box from the points around it. None is no such stage.
     """
 
     def __init__(
@@ -46,6 +47,7 @@ class VoxelDetector(Detector):
         head: Callable[[int, DataSpec], HeadStage],
         grid_cells: Sequence[PositiveInt] = (),
         score_threshold: NonNegativeFloat = 0.1,
+        refiner_width: PositiveInt | None = None,
     ) -> None:
         super().__init__(data)
         grid = self.grid = VoxelGrid.over(data, voxel_size)
@@ -64,6 +66,7 @@ class VoxelDetector(Detector):
             channels = self.backbone_bev.out_channels
         self.head = build_stage(self, "head", HeadStage, head, channels, data)
         check_head_input(self.head, VoxelFeatures if backbone_bev is None else Tensor)
+        self.add_refiner(refiner_width)
 
     @classmethod
     def choose(cls, data: DataSpec, stats: DataStats, settings: Mapping[str, Any]) -> dict[str, Choice]:
@@ -104,7 +107,7 @@ class VoxelDetector(Detector):
         return self.head(voxels if self.backbone_bev is None else self.backbone_bev(voxels.to_map()))
 
     def losses(self, batch: Batch) -> dict[str, Tensor]:
-        return self.head.losses(self(batch), batch)
+        return self.head_losses(self.head, self(batch), batch)
 
     def detect(self, batch: Batch, score_threshold: float) -> list[Decoded]:
-        return self.head.decode(self(batch), batch, score_threshold)
+        return self.head_boxes(self.head, self(batch), batch, score_threshold)

@@ -5,7 +5,7 @@ Indices are int64 and point into the packed array; -1 means none. NumPy arrays a
 """
 
 from pcdet_lite.ops.box_iou import box_iou_3d, box_iou_bev
-from pcdet_lite.ops.box_points import points_in_boxes
+from pcdet_lite.ops.box_points import box_query, points_in_boxes
 from pcdet_lite.ops.neighbors import ball_query
 from pcdet_lite.ops.nms import nms_bev
 from pcdet_lite.ops.sampling import farthest_point_sample
@@ -17,6 +17,7 @@ __all__ = [
     "ball_query",
     "box_iou_3d",
     "box_iou_bev",
+    "box_query",
     "farthest_point_sample",
     "nms_bev",
     "points_in_boxes",

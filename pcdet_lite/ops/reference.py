@@ -100,15 +100,30 @@ def nms_bev(boxes: Array, scores: Array, threshold: float) -> Tensor:
     return torch.tensor(kept, dtype=torch.int64)
 
 
+def holds(boxes: Tensor, xyz: Tensor) -> Tensor:
+    """Whether each of `[..., 7]` boxes holds its one of `[..., 3]` points."""
+    x, y, z = (xyz - boxes[..., :3]).unbind(-1)
+    along, across = in_box_frame(x, y, boxes[..., 6])
+    return (along.abs() <= boxes[..., 3] / 2) & (across.abs() <= boxes[..., 4] / 2) & (z.abs() <= boxes[..., 5] / 2)
+
+
 def points_in_boxes(xyz: Array, boxes: Array, offsets: Offsets, box_offsets: Offsets) -> Tensor:
     """[N] the first box that holds each point, or -1."""
     xyz, boxes, owners = as_tensor(xyz).double(), as_tensor(boxes).double(), torch.full([len(xyz)], -1)
     for (begin, end), rows in zip(pairwise(map(int, offsets)), pairwise(map(int, box_offsets)), strict=True):
         for row in reversed(range(*rows)):
-            x, y, z = (xyz[begin:end] - boxes[row, :3]).T
-            local = torch.stack([*in_box_frame(x, y, boxes[row, 6]), z], dim=1)
-            owners[begin:end][(local.abs() <= boxes[row, 3:6] / 2).all(1)] = row
+            owners[begin:end][holds(boxes[row], xyz[begin:end])] = row
     return owners
+
+
+def box_query(xyz: Array, boxes: Array, max_points: int, offsets: Offsets, box_offsets: Offsets) -> Tensor:
+    """[M, max_points] the first points in each box, padded with -1."""
+    xyz, boxes, members = as_tensor(xyz).double(), as_tensor(boxes).double(), torch.full([len(boxes), max_points], -1)
+    for (begin, end), rows in zip(pairwise(map(int, offsets)), pairwise(map(int, box_offsets)), strict=True):
+        for row in range(*rows):
+            inside = holds(boxes[row], xyz[begin:end]).nonzero()[:max_points, 0]
+            members[row, : len(inside)] = begin + inside
+    return members
 
 
 def voxelize(

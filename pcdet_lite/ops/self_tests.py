@@ -88,7 +88,9 @@ def _nms(device: str) -> Pairs:
 def _points_in_boxes(device: str) -> Pairs:
     xyz, boxes = _turned(_numbers(POINTS, 3)), _boxes()
     expected = reference.points_in_boxes(xyz, boxes, [0, POINTS], [0, 60])
-    return [(ops.points_in_boxes(xyz.to(device), boxes.to(device)), expected)]
+    members = reference.box_query(xyz, boxes, 8, [0, POINTS], [0, 60])
+    xyz, boxes = xyz.to(device), boxes.to(device)
+    return [(ops.points_in_boxes(xyz, boxes), expected), (ops.box_query(xyz, boxes, 8), members)]
 
 
 def _voxelize(device: str) -> Pairs:

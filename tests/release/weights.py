@@ -10,8 +10,11 @@ from pcdet_lite.data import Demo, DetectionDataModule, SegmentationDataModule
 
 RECORD = Path(__file__).with_name("weights.json")
 PRESETS = sorted(path.stem for path in (CONF_DIR / "model").glob("*.yaml"))
-# Their head has since gained an output, which a run that began before does without.
-AS_RELEASED = {name: {"head": {"iou_power": None}} for name in ("centerpoint_small", "centerpoint_pillar_small")}
+# They have since gained a refiner, and CenterPoint an output, which a run that began before does without.
+AS_RELEASED = {f"{name}_small": {"refiner_width": None} for name in ("3dssd", "kpconv_det")} | {
+    f"{name}_small": {"refiner_width": None, "head": {"iou_power": None}}
+    for name in ("centerpoint", "centerpoint_pillar")
+}
 
 
 def layout(preset):

@@ -93,6 +93,12 @@ class KPEncoder(nn.Module):
             self.stages.append(Chain(stage.block(in_channels, cell) for in_channels in widths))
             width = stage.width
 
+    def detach_offsets(self) -> None:
+        """Keep the losses on the kernels' shapes from the features, which then learn for the task alone."""
+        for module in self.modules():
+            if isinstance(module, Offsets):
+                module.detached = True
+
     def forward(self, batch: Batch) -> Encoded:
         levels = build_pyramid(batch.xyz, batch.offsets, batch.extent, self.cell, self.radii, self.limits)
         height = batch.xyz[:, 2:] / self.height_scale

@@ -3,6 +3,8 @@
 import torch
 from torch import Tensor
 
+QUALITY_GAIN = 1.25  # a predicted IoU of 0.8 leaves a score as it is
+
 
 def decoupled_iou(boxes: Tensor, targets: Tensor) -> Tensor:
     """Return `[P]` the 3D IoU of `[P, 7]` boxes with their targets, with the yaw decoupled (Sheng et al., 2022).

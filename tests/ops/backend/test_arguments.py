@@ -12,6 +12,7 @@ ON_PACKED_POINTS = {
     "farthest_point_sample": lambda xyz, at: ops.farthest_point_sample(xyz, 9, offsets=at, features=xyz),
     "ball_query": lambda xyz, at: ops.ball_query(xyz, xyz, 1, 4, offsets=at, center_offsets=at, nearest=True),
     "points_in_boxes": lambda xyz, at: ops.points_in_boxes(xyz, BOXES, offsets=at, box_offsets=[0, 2, 5]),
+    "box_query": lambda xyz, at: ops.box_query(xyz, BOXES, 4, offsets=at, box_offsets=[0, 2, 5]),
     "segment_max": lambda xyz, at: ops.segment_max(xyz, at).float(),
     "voxelize": lambda xyz, at: ops.voxelize(xyz, 1, RANGE, offsets=at, max_voxels=9, max_points=2).max(xyz).float(),
 }
@@ -79,6 +80,7 @@ def test_no_value_makes_a_cuda_kernel_leave_its_arrays(op, shim, monkeypatch):
         (lambda: ops.ball_query(XYZ, XYZ, 1, 2, offsets=[0, 9, 40]), "2 clouds and center_offsets 1"),
         (lambda: ops.box_iou_bev(BOXES, BOXES[:, :5]), r"b must have shape \[N, 7\]"),
         (lambda: ops.box_iou_3d(BOXES, NAN_BOXES), "b must be finite, but row 3"),
+        (lambda: ops.box_query(XYZ, NAN_BOXES, 4), "boxes must be finite"),
         (lambda: ops.points_in_boxes(XYZ, NAN_BOXES), "boxes must be finite"),
         (lambda: ops.nms_bev(BOXES, torch.ones(4), 0.1), r"scores must have shape \[5\]"),
         (lambda: ops.nms_bev(BOXES, torch.ones(5) * torch.nan, 0.1), "scores must not be NaN"),

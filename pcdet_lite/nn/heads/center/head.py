@@ -14,7 +14,7 @@ from pcdet_lite.nn.heads.center.branches import Branches
 from pcdet_lite.nn.heads.center.groups import check_groups, choose_groups
 from pcdet_lite.nn.heads.center.targets import Centres, Grid, draw_heatmap, regressing_cells
 from pcdet_lite.nn.heads.heading import AxisHeading, VectorHeading
-from pcdet_lite.nn.heads.overlap import decoupled_iou
+from pcdet_lite.nn.heads.overlap import QUALITY_GAIN, decoupled_iou
 from pcdet_lite.nn.nms import NMS
 from pcdet_lite.ops.backend.arguments import constant
 from pcdet_lite.structures import Batch, Choice, DataSpec, DataStats, Decoded, UserError
@@ -25,7 +25,6 @@ HEATMAP_BIAS = -2.19  # a first guess of 0.1
 MIN_LOGIT = -9.21  # of 1e-4. Background below it has no gradient, which would be a slow subnormal number.
 LOG_SIZE_LIMIT = 7.0
 CANDIDATES_PER_BOX = 6
-QUALITY_GAIN = 1.25  # an IoU of 0.8 leaves a score as it is
 STRAY_DISTANCE = 10.0  # a centre this far outside the extent is no object
 MIN_MAX_BOXES, BOXES_PER_OBJECT = 500, 5
 

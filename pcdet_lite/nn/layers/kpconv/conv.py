@@ -69,6 +69,8 @@ class KPConv(nn.Module):
 
 
 class Offsets(nn.Module):
+    detached = False  # whether the features get no gradient from here
+
     def __init__(self, in_channels: int, cell: float) -> None:
         super().__init__()
         self.conv = KPConv(in_channels, 3 * KERNEL_SIZE, cell)
@@ -76,5 +78,6 @@ class Offsets(nn.Module):
 
     def forward(self, features: Tensor, neighbors: Neighborhoods) -> Tensor:
         """[M, K, 3] in σ. They are geometry, so they stay in float32."""
+        features = features.detach() if self.detached else features
         with torch.autocast(features.device.type, enabled=False):
             return (self.conv(features, neighbors, []) + self.bias).unflatten(1, (KERNEL_SIZE, 3))
