@@ -38,7 +38,6 @@ model:
   smooth_l1_beta: 1.0
   loss_weights: null  # by name, 1 by default: score, centre, size, direction, angle, corner, shift, foreground
   suppression: {method: hulls, iou: 0.1, max_boxes: 100}
-  refiner_width: null  # of a second stage, which corrects each box from the points around it
   score_threshold: 0.0
 
 optimizer:

@@ -30,7 +30,7 @@ model:
   loss_weights: {score: 8.0, centre: 1.5, angle: 1.5, direction: 0.2, corner: 0.05}
   iou_loss: 2.0
   suppression: {method: voting, iou: 0.05, max_boxes: 100}
-  refiner_width: 64
+  refiner_width: 64  # a second stage, which corrects each box from the points around it; null is none
   score_threshold: 0.05
 
 optimizer:
@@ -43,7 +43,7 @@ optimizer:
 monitor_frames: 40  # whatever the dataset's size, the validations on the way take the same time
 
 trainer:
-  max_epochs: 14
+  max_epochs: 8
   check_val_every_n_epoch: 1
   gradient_clip_val: 10.0
 

@@ -15,7 +15,6 @@ model:
     - {width: 128, stride: 2, convs: 5, neck_width: 128}
     - {width: 256, stride: 2, convs: 5, neck_width: 128}
   bev_stride: 4  # the neck brings every stage to this
-  refiner_width: null  # of a second stage, which corrects each box from the points around it
   score_threshold: 0.1
 
 optimizer:

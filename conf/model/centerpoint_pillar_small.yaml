@@ -14,7 +14,7 @@ model:
     - {width: 32, stride: 2, convs: 0, neck_width: 16}
     - {width: 48, stride: 2, convs: 2, neck_width: 16}
   bev_stride: 2
-  refiner_width: 64
+  refiner_width: 64  # a second stage, which corrects each box from the points around it; null is none
   score_threshold: 0.05
 
 optimizer:
@@ -27,8 +27,8 @@ optimizer:
 monitor_frames: 40  # whatever the dataset's size, the validations on the way take the same time
 
 trainer:
-  max_epochs: 36
-  check_val_every_n_epoch: 4
+  max_epochs: 15
+  check_val_every_n_epoch: 3
   gradient_clip_val: 10.0
 
 data:

@@ -17,7 +17,7 @@ model:
   bev_stages:
     - {width: 48, stride: 2, convs: 2, neck_width: 32}
   bev_stride: 1
-  refiner_width: 64
+  refiner_width: 64  # a second stage, which corrects each box from the points around it; null is none
   score_threshold: 0.05
 
 optimizer:
@@ -30,7 +30,7 @@ optimizer:
 monitor_frames: 40  # whatever the dataset's size, the validations on the way take the same time
 
 trainer:
-  max_epochs: 18
+  max_epochs: 11
   check_val_every_n_epoch: 2
   gradient_clip_val: 10.0
 

@@ -23,7 +23,6 @@ model:
   head_widths: [512, 128]
   loss_weights: {score: 6.0, direction: 0.2, corner: 0.05}
   suppression: {method: voting, iou: 0.05, max_boxes: 100}
-  refiner_width: null  # of a second stage, which corrects each box from the points around it
   score_threshold: 0.05
 
 optimizer:

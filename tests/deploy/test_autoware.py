@@ -58,8 +58,8 @@ def iou(*boxes):
     return a.intersection(b).area / a.union(b).area
 
 
-@pytest.mark.parametrize("iou_power", [None, 1.0])
-def test_the_node_s_steps_around_the_two_files_give_our_boxes(tmp_path, iou_power):
+@pytest.mark.parametrize(("iou_power", "refiner_width"), [(None, None), (1.0, 8)])
+def test_the_node_s_steps_around_the_two_files_give_our_head_s_boxes(tmp_path, iou_power, refiner_width):
     scenes = [moved(scene, scale=2) for scene in demo_scenes(3)]
     keys = {
         "experiment": "centerpoint_autoware",
@@ -70,18 +70,23 @@ def test_the_node_s_steps_around_the_two_files_give_our_boxes(tmp_path, iou_powe
         "model.voxel_size": [0.7, 0.7],
         "model.bev_stages": [{"width": 8, "stride": 2, "convs": 0, "neck_width": 8}],
         "model.head": {"width": 8, "branch_width": 4, "iou_power": iou_power},
+        "model.refiner_width": refiner_width,
     }
     config = compose_request("train", keys).config
     data = make_datamodule(config["data"], "detection")
     ckpt = saved(make_model(config, data), data, tmp_path / "a.ckpt")
     keys = f"ckpt={ckpt}", f"output={tmp_path / 'out'}", "format=autoware", "z_offset=3.4"
-    assert "counts as 1 " in run("export", *keys).succeeded().output
+    output = run("export", *keys).succeeded().output
+    assert "counts as 1 " in output
+    assert ("no second stage" in output) == bool(refiner_width)
     assert sorted(path.name for path in (tmp_path / "out").iterdir()) == sorted(autoware.FILES)
     run("export", *keys).refused("overwrite=true")
 
     scene = scenes[2].take(in_range(scenes[2].xyz, data.spec.point_range))  # the node's range has whole cells
     xyz, intensity = scene.xyz, scene.features["intensity"]
-    expected = pcdet_lite.load(ckpt).predict(np.column_stack([xyz, intensity]))[:5]
+    model = pcdet_lite.load(ckpt)
+    model.refine = False
+    expected = model.predict(np.column_stack([xyz, intensity]))[:5]
     found = node(
         tmp_path / "out", np.float32(np.column_stack([np.add(xyz, [0, 0, 3.4]), 255 * intensity, 0 * intensity]))
     )

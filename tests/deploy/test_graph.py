@@ -59,7 +59,7 @@ def assert_same_boxes(session, model, points, count=5):
 def test_the_file_gives_the_checkpoint_s_boxes_for_any_number_of_points(tmp_path, capfd, preset, settings):
     scenes = [moved(scene, 3.28, (90, -40, 9)) if settings is IN_FEET else scene for scene in demo_scenes(3)]
     data = folder_data(write_folder(tmp_path / "data", scenes), **settings)
-    ckpt = saved(tiny_model(data, preset), data, tmp_path / "a.ckpt")
+    ckpt = saved(tiny_model(data, preset, refiner_width=8 if "chips" in settings else None), data, tmp_path / "a.ckpt")
     session, model, points = exported(ckpt), pcdet_lite.load(ckpt), rows(scenes[2])
     assert "onnxruntime" not in capfd.readouterr().err
     for part in (points, points[::7]):

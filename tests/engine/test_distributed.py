@@ -61,6 +61,13 @@ def test_a_rank_of_empty_frames_hangs_nothing_and_three_frames_score_as_in_one_p
         assert (tmp_path / "two/metrics.json").read_text() == (tmp_path / "one/metrics.json").read_text()
 
 
+def test_a_refiner_with_no_box_to_learn_on_keeps_in_step(tmp_path):
+    empty = "data.transforms=[{_target_: tests.hazards.EmptyOnSecondRank}]"
+    options = (ONE_EPOCH, empty, "data.batch_size=1", "trainer.sync_batchnorm=true", "model.refiner_width=8")
+    train_ranks(tmp_path, *options, model="tiny_centerpoint_pillar").succeeded()
+    assert_in_step(tmp_path)
+
+
 def test_evaluating_on_two_ranks_gives_the_scores_of_the_training(tmp_path):
     train(tmp_path / "run", ONE_EPOCH, model="tiny_kpconv").succeeded()
     again = (f"ckpt={tmp_path}/run/checkpoints/last.ckpt", "plugins=[tests.hazards]", f"run_dir={tmp_path}/two")

@@ -49,6 +49,14 @@ def fresh_layers(model):
     return {name.rpartition(".")[0] for name, weights in model.named_parameters() if weights.min() < 5}
 
 
+def test_a_refiner_is_added_to_a_checkpoint_with_none_and_kept_for_other_classes(tmp_path):
+    plain, refined = preset("tiny_3dssd"), preset("tiny_3dssd", {"refiner_width": 8})
+    model = make_model_from(refined | saved(tmp_path / "a.ckpt", plain, detection_data()), detection_data())
+    assert {layer.partition(".")[0] for layer in fresh_layers(model)} == {"refiner"}
+    model = make_model_from(refined | saved(tmp_path / "b.ckpt", refined, detection_data()), detection_data("boat"))
+    assert {layer.partition(".")[0] for layer in fresh_layers(model)} == {"head"}
+
+
 @pytest.mark.parametrize("name", ["tiny_3dssd", "tiny_centerpoint", "tiny_centerpoint_pillar", "tiny_kpconv_det"])
 @pytest.mark.parametrize("change", [{}, {"name": "boat"}, {"classes": ["Bus", "Car"]}, {"features": []}], ids=str)
 def test_only_the_listed_layers_at_the_changed_end_start_anew(tmp_path, caplog, name, change):

@@ -35,13 +35,22 @@ class StepWaits(Callback):
     ],
 )
 def test_a_step_waits_only_for_its_loss_and_for_the_sizes_of_outputs(preset, sizes, stand_in):
+    assert waits_of_a_step(stand_in, preset) == sizes | {"base": 1}
+
+
+def test_a_refiner_waits_only_to_decode_the_boxes_that_it_learns_on(stand_in):
+    plain = waits_of_a_step(stand_in, "tiny_centerpoint_pillar")
+    assert waits_of_a_step(stand_in, "tiny_centerpoint_pillar", refiner_width=8) - plain == {"nms": 2 * 4}
+
+
+def waits_of_a_step(stand_in, preset, **settings):
     task = SegmentationDataModule if preset == "tiny_kpconv" else DetectionDataModule
     data = task(Demo(train_frames=4, val_frames=1), batch_size=2, epoch_size=4, num_workers=0)
-    model = tiny_model(data, preset)
+    model = tiny_model(data, preset, **settings)
     with stand_in.plugged_in(), stand_in.quickly(), stand_in.counting_waits() as waits:
         step = StepWaits(waits)
         quiet_trainer(accelerator="cuda", limit_val_batches=0, gradient_clip_val=1, callbacks=[step]).fit(model, data)
-    assert step.last == sizes | {"base": 1}
+    return step.last
 
 
 def test_the_ops_that_a_quick_run_gives_to_the_cpu_never_wait(stand_in):

@@ -202,3 +202,13 @@ def test_unusable_points_get_no_class_and_shift_no_other(trained):
 @pytest.mark.parametrize("count", [0, 1])
 def test_an_empty_cloud_and_a_single_point_are_labelled(trained, count):
     assert (trained.predict(np.ones((count, 4))).labels >= 0).tolist() == [True] * count
+
+
+@pytest.mark.parametrize("detached", [None, True])
+def test_with_detached_offsets_the_kernels_losses_reach_only_the_layers_that_deform_them(detached):
+    data, stages = segmentation_data(), [{"width": 8, "blocks": 1}, {"width": 8, "blocks": 1, "deform_radius": 4.0}]
+    model = tiny_model(data, "tiny_kpconv", stages=stages, detach_offsets=detached)
+    terms = model.losses(next(iter(data.train_dataloader(model.input_spec))))
+    (terms["kernel_fit"] + terms["kernel_repulsion"]).backward()
+    reached = {".offsets." in name for name, weight in model.named_parameters() if weight.grad is not None}
+    assert reached == ({True} if detached else {True, False})

@@ -15,6 +15,12 @@ def test_orthogonalising_keeps_the_singular_vectors_and_evens_the_values(shape):
     torch.testing.assert_close(core, core.diagonal().diag(), atol=1e-4, rtol=0)
 
 
+def test_the_decayed_momentum_of_a_dead_unit_leaves_no_subnormal_numbers_to_multiply():
+    matrix = torch.randn(1, 16, 16)
+    matrix[0, :4] *= torch.tensor([1e-12, 1e-20, 1e-30, 1e-42])[:, None]
+    assert not orthogonalise(matrix)[0, :4].any()
+
+
 def test_hidden_weights_follow_torch_s_muon_and_the_rest_its_adamw():
     torch.manual_seed(0)
     ours = torch.nn.Linear(24, 16)

@@ -13,6 +13,7 @@ from tests.models.tiny import quiet_trainer, tiny_model
 
 pytestmark = pytest.mark.gpu(quick=True)
 PRESETS = ["tiny_3dssd", "tiny_centerpoint", "tiny_centerpoint_pillar", "tiny_kpconv", "tiny_kpconv_det"]
+REFINED = ["tiny_3dssd", "tiny_centerpoint_pillar"]
 
 
 @pytest.mark.parametrize("precision", ["16-mixed", "bf16-mixed"])
@@ -20,7 +21,7 @@ PRESETS = ["tiny_3dssd", "tiny_centerpoint", "tiny_centerpoint_pillar", "tiny_kp
 def test_every_family_learns_in_mixed_precision(preset, precision):
     task = SegmentationDataModule if preset == "tiny_kpconv" else DetectionDataModule
     data = task(Demo(train_frames=4, val_frames=1), batch_size=1, epoch_size=2, num_workers=0)
-    model = tiny_model(data, preset)
+    model = tiny_model(data, preset, **{"refiner_width": 8} if preset in REFINED else {})
     before = [weights.detach().clone() for weights in model.parameters()]
     trainer = quiet_trainer(accelerator="cuda", devices=1, precision=precision)
     if precision == "16-mixed":  # from its usual start, the scale takes some steps to come down

@@ -117,3 +117,9 @@ def test_it_learns_to_correct_boxes_and_to_doubt_those_around_nothing():
 
 def test_no_box_and_no_point_give_no_box():
     assert len(BoxRefiner(3, 8).eval().refine(NOTHING, torch.zeros(0, 3), 0.0).boxes) == 0
+
+
+def test_a_diverged_refiner_gives_no_box():
+    refiner, boxes = BoxRefiner(3, 8).eval(), row_of_boxes(2)
+    refiner.output.bias.data.fill_(torch.nan)
+    assert len(refiner.refine(decoded(boxes), on_faces(boxes), 0.0).boxes) == 0

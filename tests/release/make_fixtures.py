@@ -48,3 +48,5 @@ if __name__ == "__main__":
         record(FIXTURES / f"format_{FORMAT_VERSION}" / model, f"model={model}")
     chips = ("data.chips=true", "data.mine_every=2", "trainer.max_epochs=3")
     record(FIXTURES / f"chips_{FORMAT_VERSION}" / "tiny_centerpoint_pillar", "model=tiny_centerpoint_pillar", *chips)
+    improved = ("model.refiner_width=8", "model.head.iou_loss=2", "model.head.iou_power=1", "optimizer.average=0.9")
+    record(FIXTURES / f"refiner_{FORMAT_VERSION}", "model=tiny_centerpoint_pillar", *improved)

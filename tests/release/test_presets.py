@@ -37,9 +37,19 @@ IMPROVED = {
     "centerpoint_pillar_small": CENTER | {"trainer.max_epochs": 36, INTERVAL: 4},
     "kpconv_det_small": VOTE | {"trainer.max_epochs": 21, INTERVAL: 2},
 }
+# Then they gained a refiner and became shorter, and the deformable preset got the rigid one's length.
+REFINER, EPOCHS = {"model.refiner_width": 64}, "trainer.max_epochs"
+REFINED = {
+    "3dssd_small": REFINER | {EPOCHS: 8},
+    "centerpoint_small": REFINER | {EPOCHS: 11},
+    "centerpoint_pillar_small": REFINER | {EPOCHS: 15, INTERVAL: 3},
+    "kpconv_det_small": REFINER | {EPOCHS: 11},
+    "kpconv_deform_small": {"model.detach_offsets": True, EPOCHS: 20},
+}
 for line in recorded():
     if line.startswith("train") and "experiment=" not in line:
-        improved = IMPROVED.get(line.partition("model=")[2] or "3dssd_small", {})
+        model = line.partition("model=")[2] or "3dssd_small"
+        improved = IMPROVED.get(model, {}) | REFINED.get(model, {})
         own_length = "debug=" in line and "profile" not in line
         CORRECTED.setdefault(line, {}).update(
             {k: v for k, v in improved.items() if not (own_length and "trainer" in k)}
@@ -47,7 +57,7 @@ for line in recorded():
 
 
 def test_each_improved_key_is_one_that_an_earlier_run_keeps():
-    assert {key for keys in IMPROVED.values() for key in keys} <= set(REVISED_KEYS)
+    assert {key for keys in (*IMPROVED.values(), *REFINED.values()) for key in keys} <= set(REVISED_KEYS)
 
 
 @pytest.mark.parametrize("line", recorded())

@@ -16,5 +16,10 @@ def decoupled_iou(boxes: Tensor, targets: Tensor) -> Tensor:
     gaps = torch.stack([cos * x + sin * y, cos * y - sin * x, z], dim=1).abs()
     sizes, target_sizes = boxes[:, 3:6], targets[:, 3:6]
     sides = ((sizes + target_sizes) / 2 - gaps).minimum(sizes.minimum(target_sizes)).clamp(min=0)
-    shared = sides.prod(dim=1) * (1 - (boxes[:, 6] - targets[:, 6]).sin().abs())
-    return shared / (sizes.prod(dim=1) + target_sizes.prod(dim=1) - shared).clamp(min=1e-12)
+    shared = _volume(sides) * (1 - (boxes[:, 6] - targets[:, 6]).sin().abs())
+    return shared / (_volume(sizes) + _volume(target_sizes) - shared).clamp(min=1e-12)
+
+
+def _volume(sides: Tensor) -> Tensor:
+    length, width, height = sides.unbind(dim=1)
+    return length * width * height  # the gradient of `prod` waits for the GPU, to look for zeros

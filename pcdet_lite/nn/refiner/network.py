@@ -80,7 +80,7 @@ class BoxRefiner(nn.Module):
         boxes = F.pad(found.boxes.float(), (0, 0, 0, 1))  # one more spares an exported graph layers with no rows
         for _ in range(PASSES):
             corrections, quality = self(Regions.around(boxes, ends * boxes.shape[0], points, offsets))
-            boxes = corrected(boxes, corrections)
+            boxes = corrected(boxes, corrections).nan_to_num()  # a diverged model's, whose scores drop them
         scores = F.pad(found.scores, (0, 1), value=torch.nan) * (QUALITY_GAIN * quality.sigmoid()).clamp(max=1)
         kept = (scores >= score_threshold).nonzero()[:, 0]
         return replace(found[kept], boxes=boxes[kept], scores=scores[kept])
