@@ -16,7 +16,7 @@ from pcdet_lite.checkpoints.plugins import import_plugins
 from pcdet_lite.config.factory import make_datamodule, make_model, model_class
 from pcdet_lite.config.instantiate import instantiate, validate
 from pcdet_lite.config.nested import Config, Request
-from pcdet_lite.config.revisions import as_released
+from pcdet_lite.config.revisions import as_first_released
 from pcdet_lite.data.diagnostics import diagnose
 from pcdet_lite.data.modules.base import DataModule
 from pcdet_lite.data.modules.detection import DetectionDataModule
@@ -55,9 +55,8 @@ def run(request: Request) -> TrainResult:
         pretrained = resumed or read_checkpoint(request.config["init_from"], request.config["plugins"])
         request = with_network_of(pretrained, request, resuming=resumed is not None)
     elif request.config.get("init_from") and not resumed:
-        start = read_checkpoint(request.config["init_from"], request.config["plugins"])
-        saved = {"model": start.model_settings} | start.config
-        as_released(request.config, saved, request.overridden_keys, "model.")
+        saved = read_checkpoint(request.config["init_from"], request.config["plugins"]).config
+        as_first_released(request.config, saved, request.overridden_keys)
     config = request.config if resumed is None else resumed_config(request, resumed)
     loggers, step = RunLoggers(), resumed.step if resumed else 0
     with (

@@ -10,6 +10,7 @@ import numpy as np
 
 from pcdet_lite.config.instantiate import instantiate, locate, parameters, refuse_unknown, validate, validate_arguments
 from pcdet_lite.config.nested import Config, get_key, set_key
+from pcdet_lite.config.revisions import drop_unnamed_keys
 from pcdet_lite.data.datasets.base import Dataset
 from pcdet_lite.data.modules.base import DataModule
 from pcdet_lite.data.modules.detection import DetectionDataModule
@@ -70,6 +71,7 @@ def make_model(config: Config, datamodule: DataModule) -> Model:
     """Build `config["model"]` for this data. The values chosen for `auto` are written into `config`."""
     optimization = validate(Optimization, config.get("optimizer") or {}, "optimizer")
     spec, stats = derive_data(config, datamodule)
+    drop_unnamed_keys(config["model"], model_class(config))
     # `choose` computes with the settings that are stated, so a mistake in one must be named first.
     stated = {key: value for key, value in constructor_settings(config).items() if _is_plain({key: value})}
     validate_arguments(model_class(config), stated, "model")

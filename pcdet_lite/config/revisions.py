@@ -1,19 +1,18 @@
-"""Runs that were started before the small presets were improved go on as they began."""
+"""Runs and classes from before the small presets were improved go on as they began."""
 
-from collections.abc import Collection
+import inspect
+import logging
+from collections.abc import Collection, Mapping
+from typing import Any
 
 from pcdet_lite.config.nested import Config, flatten, get_key, set_key
 
-# The keys that the small presets have gained since their first release, each with the value that turns it off.
-ADDED_KEYS = {
-    "model.detach_offsets": None,
-    "model.head.iou_loss": None,
-    "model.head.iou_power": None,
-    "model.iou_loss": None,
-    "model.refiner_width": None,
-    "model.sensor_dropout": None,
-    "optimizer.freeze_norms": 0.0,
-}
+log = logging.getLogger(__name__)
+
+# The keys that the small presets gained in the first revision and in the second, with the values that turn them off.
+IOU_KEYS = dict.fromkeys(("model.head.iou_loss", "model.head.iou_power", "model.iou_loss", "model.sensor_dropout"))
+LATER_KEYS = dict.fromkeys(("model.detach_offsets", "model.refiner_width"))
+ADDED_KEYS = IOU_KEYS | LATER_KEYS | {"optimizer.freeze_norms": 0.0}
 RUN_LENGTH = ("trainer.max_epochs", "trainer.check_val_every_n_epoch")  # which changed with them
 REVISED_KEYS = (*ADDED_KEYS, *RUN_LENGTH)
 
@@ -22,15 +21,40 @@ def is_first_release(saved: Config) -> bool:
     return "freeze_norms" not in saved.get("optimizer", {"freeze_norms": 0})
 
 
-def as_released(config: Config, saved: Config, typed: Collection[str], section: str = "") -> None:
-    """Turn off in `config` what `saved` is too old to know, and then keep its length. Only keys below `section` change.
+def as_begun(config: Config, saved: Config, typed: Collection[str]) -> None:
+    """For resuming: turn off in `config` the added keys that the run had off, and then keep the run's length.
 
     Keys that the user typed stay. Any other difference between the two is left for the caller to refuse.
     """
+    if (earlier := _off_in(saved, config, ADDED_KEYS)) or is_first_release(saved):
+        _set(config, earlier | {key: get_key(saved, key) for key in RUN_LENGTH}, typed)
+
+
+def as_first_released(config: Config, saved: Config, typed: Collection[str]) -> None:
+    """For fine-tuning: a checkpoint of the first release keeps its head, which predicts no IoU."""
+    if is_first_release(saved):
+        _set(config, _off_in(saved, config, IOU_KEYS), typed)
+
+
+def drop_unnamed_keys(settings: Config, model: type) -> None:
+    """A user's class gets the later keys only if its `__init__` names them. Its methods may be older than they are."""
+    constructor = inspect.getattr_static(model, "__init__")
+    named = () if _is_ours(constructor) else inspect.signature(constructor).parameters
+    for name in () if _is_ours(model) else (key.removeprefix("model.") for key in LATER_KEYS):
+        if name not in named and settings.pop(name, None):
+            log.warning(f"model.{name} is left out. To use it, name it in the __init__ of {model.__name__}.")
+
+
+def _is_ours(definition: Any) -> bool:
+    return definition.__module__.startswith("pcdet_lite.")
+
+
+def _off_in(saved: Config, config: Config, keys: Mapping[str, Any]) -> Config:
     today, then = flatten(config), flatten(saved)
-    earlier = {key: off for key, off in ADDED_KEYS.items() if today.get(key) and key not in then}
-    if earlier or is_first_release(saved):
-        earlier |= {key: get_key(saved, key) for key in RUN_LENGTH}
-    for key, value in earlier.items():
-        if key.startswith(section) and key not in typed:
+    return {key: off for key, off in keys.items() if today.get(key) and not then.get(key)}
+
+
+def _set(config: Config, values: Config, typed: Collection[str]) -> None:
+    for key, value in values.items():
+        if key not in typed:
             set_key(config, key, value)

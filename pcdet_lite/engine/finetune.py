@@ -41,8 +41,10 @@ def make_model_from(config: Config, datamodule: DataModule) -> Model:
 
     # Fitted to this data, the checkpoint's network must be the run's. Its refiner stands apart.
     radii = ["head.suppression.radii"] if get_key(checkpoint.model_settings, "head.suppression.radii") else []
-    own = [*derived, *model.choose(spec, stats, settings), *radii, *{"refiner_width"}.intersection(settings)]
+    own = [*derived, *model.choose(spec, stats, settings), *radii]
     refitted = with_keys(checkpoint.model_settings, settings, own)
+    if other_refiner := refitted.get("refiner_width") != settings.get("refiner_width"):
+        refitted["refiner_width"] = settings.get("refiner_width")
     if _unlike(instantiate(refitted, "model", data=spec), model):
         raise _other_network(checkpoint, config)
 
@@ -52,7 +54,9 @@ def make_model_from(config: Config, datamodule: DataModule) -> Model:
     if source.data.features != spec.features:
         wider = instantiate(settings, "model", data=replace(spec, features=(*spec.features, EXTRA)))
         reset[_change("features", source.data.features, spec.features)] = _unlike(model, wider)
-    if checkpoint.model_settings.get("refiner_width") != settings.get("refiner_width"):
+    if other_refiner and not settings.get("refiner_width"):
+        log.info("The checkpoint's refiner is left out, as this run has no model.refiner_width.")
+    elif other_refiner:
         reset["the refiner is new"] = {_layer(name) for name in model.state_dict() if name.startswith("refiner.")}
     reset["its shape follows the data"] = _unlike(source, model).difference(*reset.values())
 

@@ -10,6 +10,7 @@ from pcdet_lite.checkpoints.load import Checkpoint
 from pcdet_lite.config.factory import adopt
 from pcdet_lite.config.nested import Config, Request, get_key, merge_key, set_key, with_keys
 from pcdet_lite.config.presets import preset_of
+from pcdet_lite.config.revisions import as_begun
 from pcdet_lite.data.modules.base import DataModule
 from pcdet_lite.data.stats.auto_space import choose_ground_height, choose_recentre, rounded
 from pcdet_lite.models import VoxelDetector
@@ -45,6 +46,7 @@ def with_network_of(checkpoint: Checkpoint, request: Request, resuming: bool) ->
     config = request.with_model(recipe)
     stated = {key: get_key(config, key) for key in typed if key.startswith("model.")}
     if resuming:
+        as_begun(config, checkpoint.config, typed)
         config = with_keys(config, checkpoint.config, ALIGNED_KEYS)
         for key, value in stated.items():
             merge_key(config, key, value)

@@ -9,7 +9,7 @@ from pcdet_lite.checkpoints.load import Checkpoint, read_checkpoint
 from pcdet_lite.checkpoints.plugins import require_trusted
 from pcdet_lite.config.compose import with_defaults
 from pcdet_lite.config.nested import Config, Request, flatten, get_key, with_keys
-from pcdet_lite.config.revisions import as_released, is_first_release
+from pcdet_lite.config.revisions import as_begun, is_first_release
 from pcdet_lite.data.datasets.kitti import Kitti
 from pcdet_lite.engine.hardware import HARDWARE_KEYS
 from pcdet_lite.engine.run_dir import NOTHING_TO_RESUME, RunFolder
@@ -57,7 +57,7 @@ def resumed_config(request: Request, checkpoint: Checkpoint) -> Config:
         raise UserError(f"{checkpoint.path} comes from another program's Trainer, and holds no config to resume.")
     if {"model", "data", "experiment"} & set(request.overridden_keys):
         config = composed
-        as_released(config, saved, request.overridden_keys)
+        as_begun(config, saved, request.overridden_keys)
     else:
         typed = [key for name in request.overridden_keys for key in GROUP_KEYS.get(name, [name])]
         config = with_keys(with_defaults("train", saved), composed, [*typed, "resume", "run_dir", "plugins"])

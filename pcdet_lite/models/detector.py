@@ -46,6 +46,7 @@ class Detector(Model):
 
     task = "detection"
     score_threshold: float = 0.1
+    refine: bool = True
 
     def __init__(self, data: DataSpec) -> None:
         super().__init__(data)
@@ -53,7 +54,6 @@ class Detector(Model):
         self.best_thresholds: dict[str, float] = {}
         self.in_tiles = False
         self.refiner: BoxRefiner | None = None
-        self.refine = True
 
     @property
     def untiled(self) -> DataSpec:
@@ -71,7 +71,7 @@ class Detector(Model):
     def head_losses(self, head: HeadStage, output: Any, batch: Batch) -> dict[str, Tensor]:
         """Return the loss terms of a head's raw `output`, and those of the refiner."""
         terms = head.losses(output, batch)
-        if self.refiner is None:
+        if not isinstance(self.refiner, BoxRefiner):
             return terms
         with torch.no_grad():
             proposals = head.decode(output, batch, PROPOSAL_THRESHOLD)
@@ -80,7 +80,7 @@ class Detector(Model):
     def head_boxes(self, head: HeadStage, output: Any, batch: Batch, score_threshold: float) -> list[Decoded]:
         """Return each cloud's boxes from a head's raw `output`, after the refiner."""
         decoded = head.decode(output, batch, score_threshold)
-        if self.refiner is None or not self.refine:
+        if not isinstance(self.refiner, BoxRefiner) or not self.refine:
             return decoded
         clouds = [batch.points] if len(batch) == 1 else batch.points.tensor_split(batch.offsets[1:-1].cpu())
         return [self.refiner.refine(*pair, score_threshold) for pair in zip(decoded, clouds, strict=True)]

@@ -26,7 +26,7 @@ from pcdet_lite.processing.crop import crop
 PRESET, EPOCHS = "centerpoint_pillar_small", 3
 IOUS = (0.6, 0.65, 0.7, 0.75, 0.8)
 SINGLE_STAGE = {"model.head.iou_loss": None, "model.head.iou_power": None, "model.refiner_width": None}
-# The refiner and the average do not feed back into training, so one run is scored with and without each.
+# No gradient flows back from the refiner or the average, so one run is scored with and without each.
 RUNS = {
     "plain": SINGLE_STAGE | {"optimizer.freeze_norms": 0},
     "frozen": SINGLE_STAGE,

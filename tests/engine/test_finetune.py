@@ -57,6 +57,12 @@ def test_a_refiner_is_added_to_a_checkpoint_with_none_and_kept_for_other_classes
     assert {layer.partition(".")[0] for layer in fresh_layers(model)} == {"head"}
 
 
+def test_a_refiner_is_left_out_of_a_run_with_none(tmp_path):
+    start = saved(tmp_path / "a.ckpt", preset("tiny_3dssd", {"refiner_width": 8}), detection_data())
+    model = make_model_from(preset("tiny_3dssd") | start, detection_data())
+    assert (model.refiner, fresh_layers(model)) == (None, set())
+
+
 @pytest.mark.parametrize("name", ["tiny_3dssd", "tiny_centerpoint", "tiny_centerpoint_pillar", "tiny_kpconv_det"])
 @pytest.mark.parametrize("change", [{}, {"name": "boat"}, {"classes": ["Bus", "Car"]}, {"features": []}], ids=str)
 def test_only_the_listed_layers_at_the_changed_end_start_anew(tmp_path, caplog, name, change):

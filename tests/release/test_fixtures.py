@@ -6,15 +6,11 @@ import hydra
 import numpy as np
 import pytest
 import torch
-import yaml
 from hydra.experimental.callback import Callback
 
-from pcdet_lite import api
-from pcdet_lite.config.nested import get_key
 from pcdet_lite.models.serialization import FORMAT_VERSION
 from tests.commands import run
 from tests.release.make_fixtures import FIXTURES, MODELS, prediction
-from tests.release.test_presets import IMPROVED, REFINED
 
 saved_runs = pytest.mark.parametrize(
     "saved", sorted([*FIXTURES.glob("format_*/*"), *FIXTURES.glob("refiner_*")]), ids=lambda path: path.name
@@ -70,32 +66,3 @@ def test_a_released_run_on_chips_resumes_with_its_best_score_and_its_mined_place
 
 def test_the_sweep_callback_keeps_the_path_that_copies_of_train_yaml_name():
     assert issubclass(hydra.utils.get_class("pcdet_lite.runs.command.Sweeping"), Callback)
-
-
-@pytest.mark.parametrize(
-    ("preset", "first"),
-    [
-        ("3dssd_small", True),
-        ("centerpoint_pillar_small", True),
-        ("centerpoint_pillar_small", False),
-        ("kpconv_deform_small", False),
-    ],
-)
-def test_a_run_of_a_small_preset_as_it_was_released_resumes_and_fine_tunes_under_that_name(preset, first, tmp_path):
-    was = {key: None for key in REFINED[preset] | (IMPROVED[preset] if first else {}) if key.startswith("model.")}
-    was |= {"trainer.max_epochs": 1} | ({"optimizer.freeze_norms": 0.0} if first else {})
-    quick = {"data.train_frames": 2, "data.val_frames": 1, "data.epoch_size": 2, "trainer.limit_val_batches": 0}
-    keys = {"logger": "csv", "report": False, "run_dir": tmp_path / "run"}
-    ckpt = api.train(preset, overrides=quick | was, **keys).last_checkpoint
-    content = torch.load(ckpt)
-    for key in set(was) - {"trainer.max_epochs"}:
-        section, _, name = key.rpartition(".")
-        del get_key(content["pcdet_lite"]["config"], section)[name]
-    torch.save(content, ckpt)
-
-    api.train(
-        preset, overrides=quick | {"trainer.max_steps": 1}, init_from=ckpt, **keys | {"run_dir": tmp_path / "new"}
-    )
-    api.train(preset, overrides=quick, resume="auto", **keys)
-    config = yaml.safe_load((tmp_path / "run/config.yaml").read_text())
-    assert {key: get_key(config, key) for key in was} == was

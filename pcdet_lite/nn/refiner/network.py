@@ -74,6 +74,8 @@ class BoxRefiner(nn.Module):
 
     def refine(self, found: Decoded, points: Tensor, score_threshold: float) -> Decoded:
         """Return one cloud's boxes, corrected from its `[N, 3 + F]` points. No score rises, and low ones go."""
+        if not torch.compiler.is_compiling() and not len(found.boxes):  # as in many tiles
+            return found
         ends = torch.arange(2, device=points.device)
         offsets = ends * points.shape[0]
         points = scattered(points, offsets)
