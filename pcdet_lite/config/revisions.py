@@ -37,10 +37,12 @@ def as_first_released(config: Config, saved: Config, typed: Collection[str]) -> 
 
 
 def drop_unnamed_keys(settings: Config, model: type) -> None:
-    """A user's class gets the later keys only if its `__init__` names them. Its methods may be older than they are."""
-    constructor = inspect.getattr_static(model, "__init__")
-    named = () if _is_ours(constructor) else inspect.signature(constructor).parameters
-    for name in () if _is_ours(model) else (key.removeprefix("model.") for key in LATER_KEYS):
+    """A user's class with methods of its own gets the later keys only if its `__init__` names them."""
+    constructor, *methods = (getattr(model, name, None) for name in ("__init__", "losses", "detect"))
+    if all(map(_is_ours, filter(None, [constructor, *methods]))):
+        return
+    named = inspect.signature(constructor).parameters if constructor and not _is_ours(constructor) else ()
+    for name in (key.removeprefix("model.") for key in LATER_KEYS):
         if name not in named and settings.pop(name, None):
             log.warning(f"model.{name} is left out. To use it, name it in the __init__ of {model.__name__}.")
 

@@ -7,6 +7,7 @@ import yaml
 import pcdet_lite
 from pcdet_lite import api
 from pcdet_lite.config.nested import get_key
+from pcdet_lite.config.revisions import drop_unnamed_keys
 from pcdet_lite.data import Demo, DetectionDataModule
 from pcdet_lite.models import CenterPoint
 from tests.release.test_presets import IMPROVED, REFINED
@@ -64,14 +65,20 @@ class Older(CenterPoint):
         return "its own"
 
 
-class Newer(CenterPoint):
-    def __init__(self, data, refiner_width=None, **settings):
-        super().__init__(data, refiner_width=refiner_width, **settings)
+class Renamed(CenterPoint):
+    pass
 
 
-def test_a_subclass_gets_a_refiner_only_if_it_names_one(caplog):
+class Newer(Older):
+    def __init__(self, data, refiner_width=None):
+        pass
+
+
+def test_a_subclass_with_methods_of_its_own_gets_a_refiner_only_if_it_names_one(caplog):
     data = DetectionDataModule(Demo(train_frames=2, val_frames=1), num_workers=0)
-    newer, older = (pcdet_lite.build_model(PILLARS, data, _target_=f"{__name__}.{name}") for name in ("Newer", "Older"))
-    assert newer.refiner is not None
+    renamed, older = (pcdet_lite.build_model(PILLARS, data, _target_=f"{__name__}.{n}") for n in ("Renamed", "Older"))
+    assert renamed.refiner is not None
     assert (older.refiner, older.refine()) == (None, "its own")
+    drop_unnamed_keys(settings := {"refiner_width": 8}, Newer)
+    assert settings == {"refiner_width": 8}
     assert caplog.text.count("model.refiner_width is left out") == 1
