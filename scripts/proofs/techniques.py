@@ -8,6 +8,7 @@ drive's first half train, and 10 of its last third are held out. A run whose sco
 
 import json
 import sys
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -24,7 +25,8 @@ from pcdet_lite.metrics.ranking import rank_class
 from pcdet_lite.processing.crop import crop
 
 PRESET, EPOCHS = "centerpoint_pillar_small", 3
-IOUS = (0.6, 0.65, 0.7, 0.75, 0.8)
+# Half of Lyft's held-out cars are over 60 m away, and hardly any is found at KITTI's IoUs.
+IOUS = {"kitti": (0.6, 0.65, 0.7, 0.75, 0.8), "folder": (0.3, 0.4, 0.5, 0.6, 0.7)}
 SINGLE_STAGE = {"model.head.iou_loss": None, "model.head.iou_power": None, "model.refiner_width": None}
 # No gradient flows back from the refiner or the average, so one run is scored with and without each.
 RUNS = {
@@ -56,26 +58,27 @@ def held_out(name, data):
     return keys | {"data.splits.train": train, "data.splits.val": held[:1]}, held
 
 
-def car_ap(model, scenes, tta=False):
+def car_ap(model, scenes, ious, tta=False):
     found = [model.predict(scene, tile=False, tta=tta) for scene in scenes]
     matches = match_boxes([crop(scene, model.data.point_range).boxes for scene in scenes], found, model.data.classes)
-    return np.mean([rank_class(matches, matches.assign(matches.iou_3d, iou), 0).average_precision for iou in IOUS])
+    return np.mean([rank_class(matches, matches.assign(matches.iou_3d, iou), 0).average_precision for iou in ious])
 
 
 def measure(name, keys, held, seed, run_dir):
     length = {"trainer.max_epochs": EPOCHS, "trainer.check_val_every_n_epoch": EPOCHS, "data.num_workers": 0}
     overrides = keys | length | RUNS[name]
-    run = api.train(PRESET, overrides=overrides, seed=seed, logger="csv", report=False, run_dir=run_dir)
+    run = api.train(PRESET, overrides=overrides, seed=seed, logger="csv", report=False, run_dir=run_dir, resume="auto")
     data = make_datamodule(yaml.safe_load((run_dir / "config.yaml").read_text())["data"], "detection")
     scenes = [data.selection.select(data.dataset.read(frame), ()) for frame in held]
     model = pcdet_lite.load(run.last_checkpoint)
+    score = partial(car_ap, model, scenes, IOUS[keys["data"]])
     if name != "preset":
-        return {name: car_ap(model, scenes)}
-    scores = {"averaged": car_ap(model, scenes)}
+        return {name: score()}
+    scores = {"averaged": score()}
     model.load_state_dict(torch.load(run.last_checkpoint)["current_model_state"])
-    scores |= {"preset": car_ap(model, scenes), "tta": car_ap(model, scenes, tta=True)}
+    scores |= {"preset": score(), "tta": score(tta=True)}
     model.refine = False
-    return scores | {"unrefined": car_ap(model, scenes)}
+    return scores | {"unrefined": score()}
 
 
 def main(data, work, seeds):
