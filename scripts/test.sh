@@ -7,9 +7,11 @@ export PATH="$PWD/.venv/bin:$PATH"
 unset PYTHONDONTWRITEBYTECODE # or each process that a test starts would compile the package again
 ruff check .
 ruff format --check .
-mypy
 lint-imports
+mypy & # beside the tests, as it keeps only one core busy
+types=$!
 if [[ -z ${PCDET_TEST_BROWSER:-$(command -v chromium chromium-browser google-chrome || true)} ]]; then
     echo "There is no Chromium, so the tests of the report in a browser will skip." >&2
 fi
 pytest --numprocesses=auto --maxprocesses=4 --dist=worksteal "$@"
+wait "$types"

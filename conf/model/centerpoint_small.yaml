@@ -31,7 +31,7 @@ monitor_frames: 40  # whatever the dataset's size, the validations on the way ta
 
 trainer:
   max_epochs: 11
-  check_val_every_n_epoch: 2
+  check_val_every_n_epoch: 1
   gradient_clip_val: 10.0
 
 data:

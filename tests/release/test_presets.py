@@ -41,9 +41,9 @@ IMPROVED = {
 REFINER, EPOCHS = {"model.refiner_width": 64}, "trainer.max_epochs"
 REFINED = {
     "3dssd_small": REFINER | {EPOCHS: 8},
-    "centerpoint_small": REFINER | {EPOCHS: 11},
-    "centerpoint_pillar_small": REFINER | {EPOCHS: 15, INTERVAL: 3},
-    "kpconv_det_small": REFINER | {EPOCHS: 11},
+    "centerpoint_small": REFINER | {EPOCHS: 11, INTERVAL: 1},
+    "centerpoint_pillar_small": REFINER | {EPOCHS: 15, INTERVAL: 1},
+    "kpconv_det_small": REFINER | {EPOCHS: 11, INTERVAL: 1},
     "kpconv_deform_small": {"model.detach_offsets": True, EPOCHS: 20},
 }
 for line in recorded():
