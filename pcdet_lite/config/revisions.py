@@ -38,17 +38,14 @@ def as_first_released(config: Config, saved: Config, typed: Collection[str]) -> 
 
 def drop_unnamed_keys(settings: Config, model: type) -> None:
     """A user's class with methods of its own gets the later keys only if its `__init__` names them."""
-    constructor, *methods = (getattr(model, name, None) for name in ("__init__", "losses", "detect"))
-    if all(map(_is_ours, filter(None, [constructor, *methods]))):
+    methods = {name: getattr(model, name) for name in ("__init__", "losses", "detect") if hasattr(model, name)}
+    own = {name: method for name, method in methods.items() if not method.__module__.startswith("pcdet_lite.")}
+    if not own:
         return
-    named = inspect.signature(constructor).parameters if constructor and not _is_ours(constructor) else ()
+    named = inspect.signature(own["__init__"]).parameters if "__init__" in own else ()
     for name in (key.removeprefix("model.") for key in LATER_KEYS):
         if name not in named and settings.pop(name, None):
             log.warning(f"model.{name} is left out. To use it, name it in the __init__ of {model.__name__}.")
-
-
-def _is_ours(definition: Any) -> bool:
-    return definition.__module__.startswith("pcdet_lite.")
 
 
 def _off_in(saved: Config, config: Config, keys: Mapping[str, Any]) -> Config:

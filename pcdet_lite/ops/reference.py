@@ -59,6 +59,12 @@ def in_box_frame(x: Tensor, y: Tensor, yaw: Tensor) -> tuple[Tensor, Tensor]:
     return x * yaw.cos() + y * yaw.sin(), y * yaw.cos() - x * yaw.sin()
 
 
+def to_box_frame(xyz: Tensor, boxes: Tensor) -> Tensor:
+    """`[..., 3]` points as seen from their `[..., 7]` boxes."""
+    x, y, z = (xyz - boxes[..., :3]).unbind(-1)
+    return torch.stack([*in_box_frame(x, y, boxes[..., 6]), z], dim=-1)
+
+
 def shared_area(a: Tensor, b: Tensor) -> Tensor:
     """The area that the footprints of `[..., 7]` boxes share: that of b's outline, once it is pressed into a."""
     (ax, ay, _, a_length, a_width, _, a_yaw), (bx, by, _, length, width, _, yaw) = a.unbind(-1), b.unbind(-1)
@@ -102,8 +108,7 @@ def nms_bev(boxes: Array, scores: Array, threshold: float) -> Tensor:
 
 def holds(boxes: Tensor, xyz: Tensor) -> Tensor:
     """Whether each of `[..., 7]` boxes holds its one of `[..., 3]` points."""
-    x, y, z = (xyz - boxes[..., :3]).unbind(-1)
-    along, across = in_box_frame(x, y, boxes[..., 6])
+    along, across, z = to_box_frame(xyz, boxes).unbind(-1)
     return (along.abs() <= boxes[..., 3] / 2) & (across.abs() <= boxes[..., 4] / 2) & (z.abs() <= boxes[..., 5] / 2)
 
 

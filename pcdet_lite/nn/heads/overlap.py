@@ -1,7 +1,8 @@
 """An IoU of boxes that has a gradient, for losses and as a measure of a box's quality."""
 
-import torch
 from torch import Tensor
+
+from pcdet_lite.ops.reference import to_box_frame
 
 QUALITY_GAIN = 1.25  # a predicted IoU of 0.8 leaves a score as it is
 
@@ -11,9 +12,7 @@ def decoupled_iou(boxes: Tensor, targets: Tensor) -> Tensor:
 
     Each box is turned to its target's yaw. The sine of that turn is a fourth axis, on which both have a side of 1.
     """
-    x, y, z = (boxes[:, :3] - targets[:, :3]).unbind(dim=1)
-    cos, sin = targets[:, 6].cos(), targets[:, 6].sin()
-    gaps = torch.stack([cos * x + sin * y, cos * y - sin * x, z], dim=1).abs()
+    gaps = to_box_frame(boxes[:, :3], targets).abs()
     sizes, target_sizes = boxes[:, 3:6], targets[:, 3:6]
     sides = ((sizes + target_sizes) / 2 - gaps).minimum(sizes.minimum(target_sizes)).clamp(min=0)
     shared = _volume(sides) * (1 - (boxes[:, 6] - targets[:, 6]).sin().abs())

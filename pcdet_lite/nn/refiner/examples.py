@@ -8,8 +8,9 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from pcdet_lite import ops
-from pcdet_lite.nn.refiner.regions import Regions, corrected, scattered, to_box_frame
+from pcdet_lite.nn.refiner.regions import Regions, corrected, scattered
 from pcdet_lite.ops.backend.arguments import constant
+from pcdet_lite.ops.reference import to_box_frame
 from pcdet_lite.structures import Batch, Decoded
 
 PROPOSED, JITTERED = 6, 12  # boxes of each kind, for each cloud

@@ -7,7 +7,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from pcdet_lite import ops
-from pcdet_lite.ops.reference import gather_rows, in_box_frame
+from pcdet_lite.ops.reference import gather_rows, in_box_frame, to_box_frame
 
 POINTS = 64  # of one region
 MARGIN = 0.5  # around a box, so that its region shows the ground and where the object ends
@@ -40,12 +40,6 @@ def scattered(points: Tensor, offsets: Tensor) -> Tensor:
     cloud = torch.searchsorted(offsets, rows, right=True) - 1
     keys = cloud * 2**32 + (rows - offsets.gather(0, cloud)) * SCATTER % 2**32
     return points.index_select(0, keys.argsort())
-
-
-def to_box_frame(xyz: Tensor, boxes: Tensor) -> Tensor:
-    """`[..., 3]` points as seen from their `[..., 7]` boxes."""
-    x, y, z = (xyz - boxes[..., :3]).unbind(-1)
-    return torch.stack([*in_box_frame(x, y, boxes[..., 6]), z], dim=-1)
 
 
 def corrected(boxes: Tensor, corrections: Tensor) -> Tensor:
